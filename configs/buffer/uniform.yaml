@@ -1,0 +1,3 @@
+# Every stored transition is equally likely
+_target_: valueq.replay.uniform.UniformReplay
+capacity: 100_000

@@ -1,0 +1,44 @@
+# Later entries win, and the command line wins over all.
+defaults:
+  - _self_
+  # An algorithm chooses the parts that it has.
+  - buffer: null
+  - target: null
+  - explore: null
+  - net: null
+  - loss: null
+  - algo: ddqn
+  # Any Gymnasium id will do; a file is needed only to give it settings.
+  - optional env: CartPole-v1
+  - optional tuned: ${algo}/${env}
+
+seed: 0
+steps: 100_000
+device: auto
+engine: auto
+threads: 1
+log_every: null # steps; null is 100 reports a run, at most 10,000 steps apart
+
+env:
+  id: null # null is the name given as env=
+  max_episode_steps: null
+  action_bins: null
+  kwargs: {}
+  wrappers: []
+
+source:
+  _target_: valueq.envs.rollout.Rollout
+
+eval:
+  every: null # steps; null is ten times a run, and 0 is at the end only
+  episodes: 100
+  periodic_episodes: 10
+  max_steps: null # null is the time limit, or 10,000 if there is none
+
+# Blank lets valueq name the folders.
+hydra:
+  run:
+    dir: ""
+  sweep:
+    dir: ""
+    subdir: ""

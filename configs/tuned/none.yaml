@@ -1,0 +1,1 @@
+# No preset: the defaults of the algorithm

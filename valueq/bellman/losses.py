@@ -1,0 +1,33 @@
+"""Losses, each with its gradient with respect to the Q-function's outputs."""
+
+import numpy as np
+
+from valueq.compiled import Array, kernel
+
+
+@kernel
+def huber(error: float, delta: float) -> tuple[float, float]:
+    """Half the squared error up to `delta` and linear beyond (Huber 1964), and its slope."""
+    slope = min(max(error, -delta), delta)
+    return slope * (error - 0.5 * slope), slope
+
+
+@kernel
+def td_loss(
+    q: Array, actions: Array, targets: Array, weights: Array, delta: float
+) -> tuple[float, Array, Array, Array]:
+    """The batch mean of weight * huber(target - Q(s, a)). An infinite `delta` is the squared loss.
+
+    Returns the loss, its gradient with respect to `q`, Q(s, a) and the unweighted TD errors.
+    """
+    rows = len(actions)
+    gradient = np.zeros(q.shape, q.dtype)
+    values, errors = np.empty(rows), np.empty(rows)
+    total = 0.0
+    for row in range(rows):
+        values[row] = q[row, actions[row]]
+        errors[row] = targets[row] - values[row]
+        loss, slope = huber(errors[row], delta)
+        total += weights[row] * loss
+        gradient[row, actions[row]] = -weights[row] * slope / rows
+    return total / rows, gradient, values, errors

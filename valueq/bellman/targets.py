@@ -1,0 +1,39 @@
+"""Bellman targets."""
+
+import numpy as np
+
+from valueq.compiled import Array, kernel
+
+NO_ACTION = -1
+
+
+@kernel
+def best_action(q: Array, legal: Array) -> int:
+    """The first legal action of highest value, or NO_ACTION if none is legal."""
+    best = NO_ACTION
+    for action in range(len(q)):
+        if legal[action] and (best == NO_ACTION or q[action] > q[best]):
+            best = action
+    return best
+
+
+@kernel
+def td_target(reward: float, discount: float, picks: Array, values: Array, legal: Array) -> float:
+    """r + discount * values[argmax picks], over the legal next actions.
+
+    Q-learning (Watkins 1989) when `picks` and `values` are one row, and double Q-learning
+    (van Hasselt 2010) when they come from two estimates.
+    """
+    action = best_action(picks, legal)
+    if discount == 0 or action == NO_ACTION:
+        return reward
+    return reward + discount * values[action]
+
+
+@kernel
+def td_targets(reward: Array, discount: Array, picks: Array, values: Array, legal: Array) -> Array:
+    """`td_target` for each row of a batch."""
+    targets = np.empty(len(reward))
+    for row in range(len(reward)):
+        targets[row] = td_target(reward[row], discount[row], picks[row], values[row], legal[row])
+    return targets

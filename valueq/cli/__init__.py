@@ -1,0 +1,1 @@
+"""The commands, and the composing of configs. Only this package imports Hydra."""

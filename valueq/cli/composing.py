@@ -1,0 +1,150 @@
+"""From overrides to a job: a resolved config and the folder to run it in."""
+
+import re
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from valueq.cli import catalog, mistakes, overrides
+from valueq.errors import UsageError
+
+PRIMARY = "train"
+LONGEST_NAME = 160
+
+
+@dataclass
+class Job:
+    config: dict[str, Any]
+    folder: Path
+
+
+class Composer:
+    """Holds a loader of its own, so that it also works inside the caller's own Hydra app."""
+
+    def __init__(self, config_dirs: Sequence[str] = (), primary: str = PRIMARY) -> None:
+        setup_globals()
+        search_path = create_config_search_path("pkg://valueq.configs")
+        for folder in config_dirs:
+            if not Path(folder).is_dir():
+                raise UsageError(f"The config folder {folder} does not exist.")
+            search_path.append("command-line", f"file://{Path(folder).resolve()}")
+        self.loader = ConfigLoaderImpl(search_path)
+        self.primary = primary
+
+    def job(self, lines: Sequence[str]) -> Job:
+        composed, config = self.compose(lines)
+        return Job(config, self.folder(composed, "run", _name_of(config)))
+
+    def compose(self, lines: Sequence[str]) -> tuple[DictConfig, dict[str, Any]]:
+        """Hydra's config, and the plain resolved one that a run takes."""
+        parsed = overrides.parse(lines, self.loader)
+        mistakes.check_choices(self.loader, parsed)
+        try:
+            composed = self._load(lines)
+        except (HydraException, yaml.YAMLError, ValueError, OSError) as error:
+            raise mistakes.explain(error, parsed, self._load) from None
+        with _resolving(composed):
+            job = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+            config = cast(dict, OmegaConf.to_container(job, resolve=True, throw_on_missing=True))
+        if "choices" not in config:  # A run's own config.yaml is complete already.
+            config = self._completed(config, dict(composed.hydra.runtime.choices), parsed)
+        return composed, config
+
+    def folder(self, composed: DictConfig, mode: str, name: str) -> Path:
+        """Where `hydra.run.dir` or `hydra.sweep.dir` says, or else a new name under outputs/."""
+        with _resolving(composed):
+            told = composed.hydra[mode].dir if self._told(composed, mode) else ""
+        stamp = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(3)}"
+        return Path(told).expanduser() if told else Path("outputs", f"{safe_name(name)}_{stamp}")
+
+    def subfolder(self, composed: DictConfig, number: int, varied: Sequence[str]) -> str:
+        composed.hydra.job.num, composed.hydra.job.id = number, str(number)
+        with _resolving(composed):
+            told = composed.hydra.sweep.subdir if self._told(composed, "sweep.subdir") else ""
+        return str(told) or safe_name(",".join(varied)) or str(number)
+
+    def _told(self, composed: DictConfig, key: str) -> bool:
+        """train.yaml blanks Hydra's own folder names; a run's config.yaml leaves them in place."""
+        given = composed.hydra.overrides.hydra
+        return self.primary == PRIMARY or any(line.startswith(f"hydra.{key}") for line in given)
+
+    def _load(self, lines: Sequence[str]) -> DictConfig:
+        return self.loader.load_configuration(self.primary, list(lines), RunMode.RUN)
+
+    def _completed(
+        self, config: dict[str, Any], choices: dict[str, Any], parsed: list[Override]
+    ) -> dict[str, Any]:
+        choices = {key: name for key, name in choices.items() if name and "hydra/" not in key}
+        if not self.loader.repository.config_exists(f"tuned/{choices.get('tuned')}"):
+            choices["tuned"] = "none"
+        if isinstance(config.get("env"), dict):
+            config["env"]["id"] = config["env"].get("id") or choices.get("env")
+        if "algo" not in choices or "algo" not in config:
+            raise UsageError("No algorithm is chosen. See: valueq list")
+        typed = {override.key_or_group for override in parsed}
+        for group in catalog.PART_GROUPS:
+            self._drop_leaked_keys(config, group, choices.get(group), typed)
+        return {"choices": dict(sorted(choices.items())), **config}
+
+    def _drop_leaked_keys(
+        self, config: dict[str, Any], group: str, choice: str | None, typed: set[str]
+    ) -> None:
+        """A preset holds numbers for every option, such as target.period and target.tau.
+
+        Those of the options not chosen go, unless the command line asked for them.
+        """
+        section = config.get(group)
+        if not isinstance(section, dict):
+            return
+        by_option = catalog.keys_by_option(group)
+        own = by_option.get(choice or "") or self._keys_of(group, choice)
+        for key in section.keys() & set.union(*by_option.values()) - own - {"_target_"}:
+            if f"{group}.{key}" not in typed:
+                del section[key]
+        if not section:
+            del config[group]
+
+    def _keys_of(self, group: str, choice: str | None) -> set[str]:
+        if choice is None:
+            return set()
+        option = self.loader.load_configuration(f"{group}/{choice}", [], RunMode.RUN)
+        return set(option.get(group) or ())
+
+
+def safe_name(text: str) -> str:
+    """One folder name, with nothing in it that a shell or a file system treats specially."""
+    name = re.sub(r"[^\w.=,+-]+", "-", re.sub(r"['\"\[\]]", "", text)).strip(".-")
+    return name.encode()[:LONGEST_NAME].decode(errors="ignore")
+
+
+def _name_of(config: dict[str, Any]) -> str:
+    return f"{config['choices']['algo']}_{config['choices'].get('env')}"
+
+
+@contextmanager
+def _resolving(composed: DictConfig) -> Iterator[None]:
+    """Lets `${hydra:...}` resolve against this config."""
+    shared = HydraConfig.instance()
+    theirs = shared.cfg
+    shared.cfg = composed
+    try:
+        yield
+    except OmegaConfBaseException as error:
+        raise UsageError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    finally:
+        shared.cfg = theirs

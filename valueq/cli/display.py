@@ -1,0 +1,84 @@
+"""What a run shows: a bar at a terminal, plain lines in a pipe, and a summary at the end."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from valueq.runs.folder import Run
+
+if TYPE_CHECKING:
+    from valueq.learners import Report
+    from valueq.runs.training import OnProgress
+
+LINES_PER_RUN = 10
+
+
+@contextmanager
+def progress() -> Iterator["OnProgress"]:
+    if not sys.stdout.isatty():
+        yield _Lines().show
+        return
+    latest: dict[str, Any] = {}
+    with bar("starting") as live:
+
+        def show(step: int, steps: int, report: "Report") -> None:
+            latest.update(report)
+            live.update(live.task_ids[0], completed=step, total=steps, description=_status(latest))
+
+        yield show
+
+
+def bar(description: str, total: int | None = None) -> Any:
+    from rich import progress as rich
+
+    live = rich.Progress(
+        rich.BarColumn(bar_width=24),
+        rich.MofNCompleteColumn(),
+        rich.TextColumn("{task.description}", markup=False),
+        rich.TimeRemainingColumn(compact=True),
+        rich.TextColumn("left"),
+        transient=True,
+        refresh_per_second=4,
+    )
+    live.add_task(description, total=total)
+    return live
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self.latest: dict[str, Any] = {}
+        self.printed = 0
+
+    def show(self, step: int, steps: int, report: "Report") -> None:
+        self.latest.update(report)
+        if (due := step * LINES_PER_RUN // steps) > self.printed:
+            self.printed = due
+            with suppress(BrokenPipeError):  # A reader that left is no reason to lose the run.
+                print(f"step {step:,} of {steps:,}  {_status(self.latest)}", flush=True)
+
+
+def _status(report: dict[str, Any]) -> str:
+    score = number(report["train/return"]) if "train/return" in report else "-"
+    return f"return {score}  {report['time/steps_per_second']:,.0f} steps/s"
+
+
+def number(value: float) -> str:
+    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+
+
+def summary(run: Run) -> None:
+    result, score = run.result, run.result["eval"]
+    print(
+        f"{result['algo']} on {result['env']}: return {number(score['mean'])} "
+        f"+/- {number(score['std'])} over {score['episodes']} episodes, "
+        f"after {result['steps']:,} steps in {result['train_seconds']:.1f} s"
+    )
+    where(run.dir)
+
+
+def where(folder: Path) -> None:
+    print(f"Saved in {folder}")
+    print(f"Curves:  tensorboard --logdir {shlex.quote(str(folder))}")

@@ -1,0 +1,25 @@
+"""`valueq list`"""
+
+from valueq.cli import catalog
+from valueq.cli.arguments import Parser
+
+HELP = """\
+Usage: valueq list
+
+Prints every algorithm and option, one line each, and the environments that have a tuned preset.
+"""
+
+
+def main(arguments: list[str]) -> None:
+    Parser("list").parse_args(arguments)
+    for group in ("algo", *catalog.PART_GROUPS):
+        print(f"{group}=")
+        for name, path in catalog.options(group).items():
+            print(f"  {name:<19}{catalog.summary(path)}")
+    print("env=\n  Any Gymnasium id, or my_module:MyEnv-v0 for one that a module registers")
+    print("tuned=\n  Chosen by algo and env; none turns it off")
+    presets: dict[str, list[str]] = {}
+    for algo, _, env in (name.partition("/") for name in catalog.options("tuned") if "/" in name):
+        presets.setdefault(algo, []).append(env)
+    for algo, envs in presets.items():
+        print(f"  {algo:<19}{', '.join(envs)}")

@@ -1,0 +1,87 @@
+"""The `valueq` command: picks a subcommand, and turns errors into messages and exit statuses."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+from importlib import import_module
+
+import valueq
+from valueq.errors import RunError, UsageError, suggestion
+
+# Each module has `HELP` and `main(arguments)`, and is imported only when its command is run.
+COMMANDS = {"train": "valueq.cli.train", "list": "valueq.cli.listing"}
+
+HELP = """\
+valueq: value-based reinforcement learning, from value iteration to Rainbow
+
+Usage
+  valueq train [key=value ...]       one run; ddqn on CartPole-v1 unless told
+  valueq train -m [key=a,b ...]      a sweep over every combination, on all cores
+  valueq list                        the algorithms and options
+  valueq COMMAND --help              more on one command
+
+Examples
+  valueq train algo=ddqn env=CartPole-v1
+  valueq train algo=dqn env=Acrobot-v1 buffer=prioritized steps=2e5
+  valueq train -m algo=dqn,ddqn seed=0,1,2
+"""
+
+
+def main() -> None:
+    prepare_process()
+    status = dispatch(sys.argv[1:])
+    gc.freeze()  # Or the interpreter spends a third of a second collecting torch as it exits.
+    sys.exit(status)
+
+
+def prepare_process() -> None:
+    # Importing torch and Numba makes a million lasting objects, which the default would scan often.
+    gc.set_threshold(200_000)
+    log = logging.getLogger("valueq")
+    log.addHandler(_StandardError())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+def dispatch(arguments: list[str]) -> int:
+    try:
+        _run_command(arguments)
+        sys.stdout.flush()
+    except UsageError as error:
+        return _complain(error, 2)
+    except RunError as error:
+        return _complain(error, 1)
+    except KeyboardInterrupt as stop:
+        return _complain(str(stop) or "Stopped.", 128 + getattr(stop, "signal_number", signal.SIGINT))
+    except BrokenPipeError:  # As in `valueq list | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _run_command(arguments: list[str]) -> None:
+    name, *rest = arguments or ["--help"]
+    if name in ("-h", "--help", "help"):
+        print(HELP, end="")
+    elif name == "--version":
+        print(f"valueq {valueq.__version__}")
+    elif name not in COMMANDS:
+        hint = f" Did you mean: valueq train {name}" if "=" in name else suggestion(name, COMMANDS)
+        raise UsageError(f"There is no command {name}. The commands: {', '.join(COMMANDS)}.{hint}")
+    elif "-h" in rest or "--help" in rest:
+        print(import_module(COMMANDS[name]).HELP, end="")
+    else:
+        import_module(COMMANDS[name]).main(rest)
+
+
+def _complain(message: object, status: int) -> int:
+    print(f"valueq: {message}", file=sys.stderr)
+    return status
+
+
+class _StandardError(logging.Handler):
+    """Looks the stream up each time, because a progress bar replaces it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)

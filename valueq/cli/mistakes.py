@@ -1,0 +1,74 @@
+"""Hydra's complaints, retold as a cause and a cure."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+
+from valueq.cli import catalog
+from valueq.errors import UsageError, suggestion
+
+
+def check_choices(loader: ConfigLoaderImpl, parsed: list[Override]) -> None:
+    """Before composing, because Hydra passes over a mistyped preset in silence."""
+    for override in parsed:
+        group = override.key_or_group
+        if override.is_sweep_override():
+            raise UsageError(
+                f"{override.input_line} gives several values. Add -m to sweep over them, "
+                "or write a list in brackets, as in net.hidden=[64,64]."
+            )
+        if group not in ("algo", "tuned", *catalog.PART_GROUPS) or override.is_delete():
+            continue
+        name = str(override.value())
+        if loader.repository.config_exists(f"{group}/{name}"):
+            continue
+        known = sorted({*loader.get_group_options(group), *catalog.options(group)})
+        hint = suggestion(name, known) or " See: valueq list"
+        raise UsageError(f"There is no {group}={name}.{hint}")
+
+
+def explain(
+    error: Exception, parsed: list[Override], load: Callable[[Sequence[str]], DictConfig]
+) -> UsageError:
+    message = str(error).strip() or str(error.__cause__)
+    for override in parsed:
+        if message.startswith(f"Could not override '{override.key_or_group}'"):
+            return _unknown_key(override, parsed, load)
+    if error.__cause__ and str(error.__cause__) not in message:
+        message += f": {error.__cause__}"
+    return UsageError(message.split("\n\nConfig search path")[0].split("\n    full_key")[0])
+
+
+def _unknown_key(
+    override: Override, parsed: list[Override], load: Callable[[Sequence[str]], DictConfig]
+) -> UsageError:
+    key = override.key_or_group
+    groups = ("algo", "env", "tuned", *catalog.PART_GROUPS)
+    try:
+        config = load([str(other.input_line) for other in parsed if other.key_or_group in groups])
+    except HydraException:
+        return UsageError(f"There is no key {key}.")
+    group, _, leaf = key.partition(".")
+    if key.startswith("env.kwargs."):
+        return UsageError(f"A new key needs a plus: +{override.input_line}")
+    if group in catalog.PART_GROUPS:
+        for option, keys in catalog.keys_by_option(group).items():
+            if leaf in keys and group in config:
+                return UsageError(f"{key} is a setting of {group}={option}, which is not chosen.")
+    algo = config.hydra.runtime.choices.get("algo")
+    hint = suggestion(key, [*groups, *_keys(OmegaConf.to_container(config))], 0.75)
+    hint = hint or suggestion(f"algo.{key}", _keys(OmegaConf.to_container(config)), 0.85)
+    cure = hint or f" For the keys, run: valueq train algo={algo} --cfg job"
+    return UsageError(f"There is no key {key} with algo={algo}.{cure}")
+
+
+def _keys(config: Any, prefix: str = "") -> Iterator[str]:
+    for key, value in config.items():
+        if isinstance(value, Mapping) and value:
+            yield from _keys(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}"

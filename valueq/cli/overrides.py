@@ -1,0 +1,73 @@
+"""Hydra's `key=value` overrides, as people type them."""
+
+import itertools
+import re
+from collections.abc import Iterable
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from valueq.errors import UsageError
+
+MOST_JOBS = 100_000
+# These take one path, in which a comma, a bracket or a space is only text.
+_PATH_KEYS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
+# These take a name, which stays text even if it looks like a number.
+_NAME_KEYS = ("algo", "env", "tuned")
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def tidy(override: str) -> str:
+    """Quotes the paths and names that Hydra's grammar would misread."""
+    key, equals, value = override.strip().partition("=")
+    if not equals or value[:1] in ("'", '"'):
+        return override
+    if key in _PATH_KEYS:
+        return f"{key}={quoted(value)}"
+    if key in _NAME_KEYS and not re.match(r"(choice|glob)\(", value):
+        names = (name.strip() for name in value.split(","))
+        return f"{key}={','.join(name if _is_plain(name) else quoted(name) for name in names)}"
+    return override
+
+
+def _is_plain(name: str) -> bool:
+    special = name.lower() in ("true", "false", "null", "inf", "nan")
+    return not special and re.fullmatch(r"[A-Za-z][A-Za-z0-9_/:.-]*", name) is not None
+
+
+def parse(overrides: Iterable[str], loader: object = None) -> list[Override]:
+    parser = OverridesParser.create(loader)  # type: ignore[arg-type]
+    parsed = []
+    for override in overrides:
+        try:
+            parsed += parser.parse_overrides([override])
+        except HydraException:
+            raise UsageError(
+                f"Cannot read {override}. Write key=value, as in algo.lr=1e-3 or "
+                "net.hidden=[64,64]. Text with special characters needs quotes: \"key='a (b)'\"."
+            ) from None
+    return parsed
+
+
+def combinations(parsed: list[Override]) -> list[tuple[list[str], list[str]]]:
+    """For each job of a sweep, all its overrides and those among them that vary."""
+    columns = [_alternatives(override) for override in parsed]
+    rows = list(itertools.islice(itertools.product(*columns), MOST_JOBS + 1))
+    if not 0 < len(rows) <= MOST_JOBS:
+        raise UsageError(f"A sweep must have from 1 to {MOST_JOBS:,} jobs.")
+    varies = [override.is_sweep_override() for override in parsed]
+    return [(list(row), list(itertools.compress(row, varies))) for row in rows]
+
+
+def _alternatives(override: Override) -> list[str]:
+    line = str(override.input_line)
+    if not override.is_sweep_override():
+        return [line]
+    if not override.is_discrete_sweep():
+        raise UsageError(f"{line} has no list of values. Give some, or choose a hydra/sweeper.")
+    values = itertools.islice(override.sweep_string_iterator(), MOST_JOBS + 1)
+    return [f"{line.partition('=')[0]}={value}" for value in values]

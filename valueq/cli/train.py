@@ -1,0 +1,73 @@
+"""`valueq train`"""
+
+import argparse
+
+from valueq.cli.arguments import Parser
+from valueq.errors import UsageError
+
+HELP = """\
+Usage: valueq train [-m] [key=value ...]
+
+Trains an agent, and writes its curves, result and policy to a new folder under outputs/.
+
+  algo=NAME env=ID          the method, and any Gymnasium id (ddqn and CartPole-v1)
+  buffer= target= explore=  swap a part; `valueq list` shows the options
+  steps=N seed=N            the run's length in environment steps, and its seed
+  algo.lr=1e-3              set any key that --cfg job shows; +key=value adds one
+  tuned=none                turn off the preset for this algorithm and environment
+  hydra.run.dir=DIR         the run's folder; hydra.sweep.dir for a sweep
+
+  -m, --multirun            run every combination of the values, on all cores
+  -j, --jobs N              at most N runs of a sweep at a time
+  -c, --cfg job             print the config and stop
+  -cd, --config-dir DIR     also look for YAML files in DIR
+  -cn, --config-name NAME   start from another config, such as a run's own
+
+Examples
+  valueq train algo=ddqn env=CartPole-v1
+  valueq train env=Acrobot-v1 buffer=prioritized target=polyak net.hidden=[128,128]
+  valueq train env=FrozenLake-v1 +env.kwargs.is_slippery=false
+  valueq train env=my_module:MyEnv-v0 steps=1e6
+  valueq train -m algo=dqn,ddqn seed=0,1,2
+  valueq train --config-dir outputs/RUN --config-name config
+"""
+
+
+def main(arguments: list[str]) -> None:
+    # Imported here, so that --help need not wait for them.
+    from valueq.cli.composing import Composer
+    from valueq.cli.overrides import tidy
+    from valueq.runs.folder import config_text
+
+    options = _parse(arguments)
+    lines = [tidy(line) for line in options.overrides]
+    composer = Composer(options.config_dir, options.config_name)
+    if options.cfg:
+        print(config_text(composer.job(lines).config), end="")
+    elif options.multirun:
+        from valueq.cli import sweep
+
+        sweep.main(composer, lines, options.jobs)
+    else:
+        job = composer.job(lines)
+        from valueq.cli import display
+        from valueq.runs.training import run
+
+        with display.progress() as show:
+            finished = run(job.config, job.folder, show)
+        display.summary(finished)
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = Parser("train")
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-j", "--jobs", type=int)
+    parser.add_argument("-c", "--cfg", choices=["job"])
+    parser.add_argument("--resolve", action="store_true")  # Hydra's flag; --cfg always resolves.
+    parser.add_argument("-cd", "--config-dir", action="append", default=[])
+    parser.add_argument("-cn", "--config-name", default="train")
+    options = parser.parse_intermixed_args(arguments)
+    if options.jobs is not None and not (options.multirun and options.jobs > 0):
+        raise UsageError("--jobs takes a number above 0, and goes with -m.")
+    return options

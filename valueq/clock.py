@@ -1,0 +1,25 @@
+"""A run's time, counted in steps, and the schedules that follow it."""
+
+
+class Clock:
+    """The source of transitions advances `step`; everything else only reads it."""
+
+    def __init__(self, steps: int) -> None:
+        self.step = 0
+        self.steps = steps
+
+
+class Ramp:
+    """Moves linearly from `start` to `final` over the first `fraction` of the run, then stays."""
+
+    def __init__(self, clock: Clock, start: float, final: float, fraction: float) -> None:
+        self.clock = clock
+        self.start = start
+        self.final = final
+        self.span = fraction * clock.steps
+
+    def now(self) -> float:
+        step = self.clock.step
+        if step >= self.span:
+            return self.final
+        return self.start + (self.final - self.start) * step / self.span

@@ -1,0 +1,89 @@
+"""The decorator that compiles a function with Numba, and the time that compiling takes."""
+
+import os
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+
+Array = np.ndarray[Any, np.dtype[Any]]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent
+# Full fast-math would also assume that nothing is NaN, and so delete the checks for it.
+_REORDERING = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def _cache_folder() -> str:
+    """Numba misses an edit to a callee in another file, so name the folder by all kernel files."""
+    sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
+    digest = zlib.crc32(b"".join(source for source in sources if b"@kernel" in source))
+    base = Path(os.environ.get("NUMBA_CACHE_DIR") or _PACKAGE / "__pycache__")
+    return str(base / f"kernels-{digest:08x}")
+
+
+_CACHE_FOLDER = _cache_folder()
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    config: Any = numba.config
+    theirs, config.CACHE_DIR = config.CACHE_DIR, _CACHE_FOLDER
+    try:
+        return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+    finally:
+        config.CACHE_DIR = theirs
+
+
+def kernel(function: Function) -> Function:
+    """Compiles on first call and keeps the result on disk. Indexes are not checked."""
+    return _compile(function)
+
+
+def kernel_vectorized(function: Function) -> Function:
+    """A kernel whose sums may be reordered, which lets them use vector instructions."""
+    return _compile(function, fastmath=_REORDERING)
+
+
+class CompileTimer(event.Listener):
+    """Adds up the time spent compiling kernels or loading them from the cache."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._starts: list[float] = []
+
+    def on_start(self, event: event.Event) -> None:
+        self._starts.append(time.perf_counter())
+
+    def on_end(self, event: event.Event) -> None:
+        started = self._starts.pop()
+        if not self._starts:
+            self.seconds += time.perf_counter() - started
+
+
+class _FirstCompile(event.Listener):
+    def __init__(self, announce: Callable[[], None]) -> None:
+        self._pending = [announce]
+
+    def on_start(self, event: event.Event) -> None:
+        if self._pending:
+            self._pending.pop()()
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+@contextmanager
+def watch_compiler(announce: Callable[[], None]) -> Iterator[CompileTimer]:
+    """Times the compiler, and calls `announce` once if a kernel is not in the cache."""
+    timer = CompileTimer()
+    with (
+        event.install_listener("numba:compiler_lock", timer),
+        event.install_listener("numba:compile", _FirstCompile(announce)),
+    ):
+        yield timer

@@ -1,0 +1,78 @@
+"""The `env` section of a config, and the Gymnasium environment that it describes."""
+
+import importlib
+import importlib.util
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+
+from valueq.errors import UsageError, missing_extra, suggestion
+from valueq.settings import Count, Size, locate
+from valueq.spaces import Spaces
+
+# Namespace of the id -> the extra that brings it, and the module that registers it.
+_REGISTERED_BY_EXTRAS = {"ALE": ("atari", "ale_py"), "MinAtar": ("minatar", "minatar.gym")}
+
+
+@dataclass
+class EnvRecipe:
+    """Makes any number of like environments: for training, and others for evaluation."""
+
+    id: str
+    max_episode_steps: Count | None = None
+    action_bins: Size | None = None
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: list[dict[str, Any] | str] = field(default_factory=list)
+
+    def make(self) -> gym.Env:
+        spec = _find_spec(self.id)
+        try:
+            # valueq checks each observation itself, and Gymnasium's checker costs time on each step.
+            env = gym.make(spec, self.max_episode_steps, disable_env_checker=True, **self.kwargs)
+            for wrapper in self.wrappers:
+                options = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)
+                env = locate("env.wrappers", options.pop("_target_", None))(env, **options)
+        except UsageError:
+            raise
+        except Exception as error:
+            if isinstance(error, gym.error.DependencyNotInstalled) and "box2d" in str(error):
+                raise missing_extra(self.id, "box2d") from error
+            raise UsageError(
+                f"Could not make {self.id}: {type(error).__name__}: {error}"
+            ) from error
+        return env
+
+    def spaces_of(self, env: gym.Env) -> Spaces:
+        return Spaces(env.observation_space, env.action_space, self.action_bins)
+
+
+def _find_spec(env_id: str) -> gym.envs.registration.EnvSpec:
+    module, _, name = env_id.rpartition(":")
+    if module:
+        locate(f"env={env_id}", module)
+    _register_extra(name)
+    if name in gym.registry:
+        return gym.registry[name]
+    versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == name]
+    if versions:
+        return max(versions, key=lambda spec: spec.version or 0)
+    stem = name.rpartition("-v")[0]
+    newest_first = [known for known in gym.registry if known.rpartition("-v")[0] == stem][::-1]
+    hint = suggestion(name, newest_first[:1] or gym.registry)
+    raise UsageError(
+        f"There is no environment {name}.{hint} "
+        "For one of your own, name the module that registers it: env=my_module:MyEnv-v0"
+    )
+
+
+def _register_extra(name: str) -> None:
+    namespace = name.partition("/")[0]
+    if namespace not in _REGISTERED_BY_EXTRAS or name in gym.registry:
+        return
+    extra, module_name = _REGISTERED_BY_EXTRAS[namespace]
+    if importlib.util.find_spec(module_name.partition(".")[0]) is None:
+        raise missing_extra(name, extra)
+    module = importlib.import_module(module_name)
+    if not any(spec.namespace == namespace for spec in gym.registry.values()):
+        module.register_envs()

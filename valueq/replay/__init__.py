@@ -1,0 +1,18 @@
+"""Storing transitions and drawing batches from them."""
+
+from typing import Protocol
+
+from valueq.compiled import Array
+from valueq.replay.ring import Ring
+
+
+class Replay(Protocol):
+    """Decides which of the ring's slots make up a batch."""
+
+    ring: Ring
+
+    def sample(self, count: int) -> tuple[Array, Array]:
+        """Slots, and the importance weight of each."""
+
+    def reprioritize(self, slots: Array, errors: Array) -> None:
+        """Takes the unweighted errors of a batch just learned from."""

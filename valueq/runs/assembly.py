@@ -1,0 +1,107 @@
+"""Builds parts from config sections. A part's signature says what it needs."""
+
+import inspect
+import zlib
+from collections.abc import Callable
+from typing import Any, get_type_hints
+
+import numpy as np
+
+from valueq.errors import UsageError, suggestion
+from valueq.settings import checked, locate
+
+Config = dict[str, Any]
+
+
+class Assembly:
+    """Calls a section's `_target_`, and fills each argument from the first place that has it:
+
+    1. the section itself, checked against the argument's annotation;
+    2. `rng`, a generator that is the part's own;
+    3. what the run provides, such as `spaces` and `clock`;
+    4. the section of that name, built in turn;
+    5. the `algo` section, if the argument has no default.
+    """
+
+    def __init__(self, config: Config, seed: int, provided: dict[str, Callable[[], Any]]) -> None:
+        self.config = config
+        self.seed = seed
+        self.provided = provided
+        self.parts: dict[str, Any] = {}
+        self._algo_keys_used = {"_target_"}
+
+    def generator(self, name: str) -> np.random.Generator:
+        """Keyed by name, so that adding a part changes no other part's random numbers."""
+        sequence = np.random.SeedSequence(self.seed, spawn_key=[zlib.crc32(name.encode())])
+        return np.random.default_rng(sequence)
+
+    def part(self, name: str) -> Any:
+        if name not in self.parts:
+            if name in self.provided:
+                self.parts[name] = self.provided[name]()
+            else:
+                self.parts[name] = self.build(name, self.config[name])
+        return self.parts[name]
+
+    def build(self, name: str, section: Any, factory: Callable[..., Any] | None = None) -> Any:
+        if not isinstance(section, dict):
+            raise UsageError(f"{name} must be a group of settings, not {section!r}.")
+        settings = dict(section)
+        factory = factory or locate(name, settings.pop("_target_", None))
+        if not callable(factory):
+            raise UsageError(f"{name}._target_ must name a class or a function.")
+        parameters = inspect.signature(factory).parameters
+        kinds = get_type_hints(
+            factory.__init__ if isinstance(factory, type) else factory,  # type: ignore[misc]
+            include_extras=True,
+        )
+        if name == "algo":
+            self._algo_keys_used.update(parameters)
+        else:
+            self._refuse_unknown(name, settings.keys() - parameters.keys(), list(parameters))
+
+        arguments = {}
+        for key, parameter in parameters.items():
+            kind = kinds.get(key, Any)
+            if key in settings:
+                arguments[key] = checked(f"{name}.{key}", settings[key], kind)
+            elif key == "rng":
+                arguments[key] = self.generator(name)
+            elif key in self.provided or _names_a_part(self.config.get(key)):
+                arguments[key] = self.part(key)
+            elif parameter.default is parameter.empty and not _is_variadic(parameter):
+                arguments[key] = self._from_algo(name, key, kind)
+        return factory(**arguments)
+
+    def refuse_unused(self, run_keys: set[str]) -> None:
+        """A setting that nothing read would be silently ignored."""
+        unused_keys = self.config["algo"].keys() - self._algo_keys_used
+        self._refuse_unknown("algo", unused_keys, sorted(self._algo_keys_used))
+        for name in sorted(self.config.keys() - self.parts.keys() - run_keys):
+            if _names_a_part(self.config[name]):
+                choice = self.config["choices"].get(name, "...")
+                raise UsageError(f"{self._setup()} has no {name}, so remove {name}={choice}.")
+            raise UsageError(f"Nothing reads the key {name}.{suggestion(name, self.config)}")
+
+    def _from_algo(self, name: str, key: str, kind: Any) -> Any:
+        if key not in self.config["algo"]:
+            raise UsageError(f"{self._setup(name)} needs {key}, which is not set.")
+        self._algo_keys_used.add(key)
+        return checked(f"algo.{key}", self.config["algo"][key], kind)
+
+    def _refuse_unknown(self, name: str, unknown: set[str], known: list[str]) -> None:
+        for key in sorted(unknown):
+            hint = suggestion(f"{name}.{key}", [f"{name}.{other}" for other in known], 0.8)
+            raise UsageError(f"{name}.{key} is not a setting of {self._setup(name)}.{hint}")
+
+    def _setup(self, name: str = "algo") -> str:
+        choice = self.config["choices"].get(name)
+        return f"{name}={choice}" if choice else name
+
+
+def _names_a_part(section: Any) -> bool:
+    return isinstance(section, dict) and "_target_" in section
+
+
+def _is_variadic(parameter: inspect.Parameter) -> bool:
+    return parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)

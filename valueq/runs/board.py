@@ -1,0 +1,62 @@
+"""A run's TensorBoard event file."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from valueq.compiled import Array
+
+HISTOGRAM_BUCKETS = 30
+
+
+class Board:
+    """Writes as it is told, with no thread, so that a full disk is an error of the run's."""
+
+    def __init__(self, folder: Path, config: Mapping[str, Any], first_step: int) -> None:
+        path = folder / f"events.out.tfevents.{time.time_ns()}.{os.getpid()}"
+        self._records = RecordWriter(path.open("xb", buffering=0))
+        self._write(file_version="brain.Event:2")
+        # TensorBoard drops any earlier file's points from this step on.
+        self._write(step=first_step, session_log=SessionLog(status=SessionLog.START))
+        self._write(summary=hparams_pb(dict(_flatten(config)), trial_id=folder.name))
+
+    def log(self, step: int, report: Mapping[str, float | Array]) -> None:
+        """One event for the whole report, which costs a sixth of an event for each value."""
+        values = [_summary_value(tag, value) for tag, value in report.items()]
+        self._write(step=step, summary=Summary(value=values))
+
+    def close(self) -> None:
+        self._records.close()
+
+    def _write(self, **fields: Any) -> None:
+        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+
+
+def _summary_value(tag: str, value: float | Array) -> Any:
+    if not isinstance(value, np.ndarray):
+        return Summary.Value(tag=tag, simple_value=value)
+    low, high = value.min(), value.max()
+    # np.histogram refuses a range too narrow for its buckets, which converged errors can be.
+    edges = np.linspace(low, high, HISTOGRAM_BUCKETS + 1)[1:]
+    counts = np.diff(np.searchsorted(np.sort(value), edges, "right"), prepend=0)
+    histogram = HistogramProto(
+        min=low, max=high, num=len(value), bucket_limit=edges.tolist(), bucket=counts.tolist()
+    )
+    return Summary.Value(tag=tag, histo=histogram)
+
+
+def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Named as on the command line: `algo` for the choice, `algo.lr` for a setting."""
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, "" if key == "choices" else f"{prefix}{key}.")
+        elif key != "_target_":
+            yield f"{prefix}{key}", value if isinstance(value, int | float | str) else str(value)

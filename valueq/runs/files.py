@@ -1,0 +1,63 @@
+"""Writing files whole or not at all, and the versioned format of those that hold arrays."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from valueq.compiled import Array
+from valueq.errors import UsageError
+
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write, which then takes the place of `path` in one step."""
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, data: Any) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
+
+
+def write_arrays(path: Path, header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """A safetensors file, whose metadata holds the format version and `header` as JSON."""
+    metadata = {"format_version": str(FORMAT_VERSION), "header": json.dumps(header)}
+    dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    with replacing(path) as partial:
+        try:
+            save_file(dense, partial, metadata)
+        except SafetensorError as error:
+            raise OSError(f"could not write {path}: {error}") from error
+
+
+def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            version = int(metadata["format_version"])
+            if version <= FORMAT_VERSION:
+                return json.loads(metadata["header"]), {
+                    name: file.get_tensor(name) for name in file.offset_keys()
+                }
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise UsageError(f"{path} is damaged, or is not a valueq file ({error}).") from None
+    raise UsageError(
+        f"{path} has format version {version}, and this valueq reads up to {FORMAT_VERSION}. "
+        "Upgrade valueq."
+    )

@@ -1,0 +1,40 @@
+"""A greedy policy, in the environment's own terms."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from valueq.bellman.targets import NO_ACTION, best_action
+from valueq.compiled import Array
+from valueq.spaces import Spaces
+from valueq.values import QFunction
+
+
+class Policy:
+    """Safe to call from several threads."""
+
+    def __init__(self, spaces: Spaces, q: QFunction) -> None:
+        self.spaces = spaces
+        self.q = q
+        self._obs = np.zeros((1, spaces.observations.size), np.float32)
+        self._row = self._obs[0]
+        self._all_legal = np.ones(spaces.actions.count, np.bool_)
+        self._lock = threading.Lock()
+
+    def q_values(self, obs: Any) -> Array:
+        """One value per action, in the environment's units, for an observation as it gives it."""
+        with self._lock:
+            self.spaces.observations.write(obs, self._row)
+            return self.q.values(self._obs)[0]
+
+    def act(self, obs: Any, mask: Any = None) -> Any:
+        """The best action that `mask` allows, as the environment accepts it."""
+        legal = self._all_legal
+        if mask is not None:
+            legal = np.empty_like(legal)
+            self.spaces.actions.write_mask(mask, legal)
+        index = best_action(self.q_values(obs), legal)
+        if index == NO_ACTION:
+            raise ValueError("the action mask allows no action")
+        return self.spaces.actions.decode(index)

@@ -1,0 +1,36 @@
+"""Translation between an environment's own spaces and the arrays that learners use."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from valueq.spaces.actions import Actions
+from valueq.spaces.description import describe, restore
+from valueq.spaces.observations import Observations
+
+__all__ = ["Actions", "Observations", "Spaces"]
+
+
+class Spaces:
+    """What a policy sees and what it can do."""
+
+    def __init__(
+        self, observation_space: gym.Space, action_space: gym.Space, action_bins: int | None = None
+    ) -> None:
+        self.observations = Observations(observation_space)
+        self.actions = Actions(action_space, action_bins)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "observations": describe(self.observations.space),
+            "actions": describe(self.actions.space),
+            "action_bins": self.actions.bins,
+        }
+
+    @classmethod
+    def restore(cls, description: dict[str, Any]) -> "Spaces":
+        return cls(
+            restore(description["observations"]),
+            restore(description["actions"]),
+            description["action_bins"],
+        )

@@ -1,0 +1,59 @@
+"""Gymnasium spaces as plain data, so that a saved policy needs neither pickle nor its environment."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from valueq.compiled import Array
+
+
+def describe(space: spaces.Space) -> dict[str, Any]:
+    match space:
+        case spaces.Discrete():
+            return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            return {
+                "kind": "MultiDiscrete",
+                "nvec": space.nvec.tolist(),
+                "start": space.start.tolist(),
+                "dtype": str(space.dtype),
+            }
+        case spaces.MultiBinary():
+            return {"kind": "MultiBinary", "shape": space.shape}
+        case spaces.Box():
+            return {
+                "kind": "Box",
+                "low": _bound(space.low),
+                "high": _bound(space.high),
+                "shape": space.shape,
+                "dtype": str(space.dtype),
+            }
+        case spaces.Tuple():
+            return {"kind": "Tuple", "parts": [describe(part) for part in space.spaces]}
+        case spaces.Dict():
+            return {"kind": "Dict", "parts": [(key, describe(part)) for key, part in space.items()]}
+    raise TypeError(f"no description for {space}")
+
+
+def restore(description: dict[str, Any]) -> spaces.Space:
+    match description:
+        case {"kind": "Discrete", "n": n, "start": start}:
+            return spaces.Discrete(n, start=start)
+        case {"kind": "MultiDiscrete", "nvec": nvec, "start": start, "dtype": dtype}:
+            return spaces.MultiDiscrete(nvec, start=start, dtype=dtype)
+        case {"kind": "MultiBinary", "shape": shape}:
+            return spaces.MultiBinary(shape)
+        case {"kind": "Box", "low": low, "high": high, "shape": shape, "dtype": dtype}:
+            low, high = (np.full(shape, bound, dtype) for bound in (low, high))
+            return spaces.Box(low, high, dtype=dtype)
+        case {"kind": "Tuple", "parts": parts}:
+            return spaces.Tuple(restore(part) for part in parts)
+        case {"kind": "Dict", "parts": parts}:
+            return spaces.Dict([(key, restore(part)) for key, part in parts])
+    raise ValueError(f"unknown space {description}")
+
+
+def _bound(values: Array) -> Any:
+    """One number where all are equal, as in an image."""
+    return values.item(0) if np.all(values == values.flat[0]) else values.tolist()

@@ -1,0 +1,57 @@
+"""The one format in which experience travels, from the environment to the update."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from valueq.compiled import Array
+from valueq.spaces import Spaces
+
+# (observations, legal actions) -> action indexes, each with one row per copy of the environment.
+Actor = Callable[[Array, Array], Array]
+
+
+class Transitions:
+    """Transitions stored as one record each, so that moving one is a single copy.
+
+    `discount` is what the value of `next_obs` counts for: gamma^n, or 0 after termination.
+    `ended` marks an episode's last step, whether it terminated or ran out of time.
+    """
+
+    def __init__(self, records: Array) -> None:
+        self.records = records
+        self.bytes = records.view(np.uint8).reshape(len(records), records.itemsize)
+        self.obs = records["obs"]
+        self.action = records["action"]
+        self.reward = records["reward"]
+        self.discount = records["discount"]
+        self.next_obs = records["next_obs"]
+        self.next_legal = records["next_legal"]
+        self.ended = records["ended"]
+
+    @classmethod
+    def zeros(cls, count: int, spaces: Spaces) -> "Transitions":
+        return cls(np.zeros(count, record_type(spaces)))
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, rows: slice | Array) -> "Transitions":
+        return Transitions(self.records[rows])
+
+
+def record_type(spaces: Spaces) -> np.dtype:
+    """From `next_obs` on, the fields describe the outcome: n-step returns swap them together."""
+    observation = (np.float32, (spaces.observations.size,))
+    return np.dtype(
+        [
+            ("reward", np.float64),
+            ("discount", np.float64),
+            ("action", np.int64),
+            ("obs", *observation),
+            ("next_obs", *observation),
+            ("next_legal", np.bool_, (spaces.actions.count,)),
+            ("ended", np.bool_),
+        ],
+        align=True,
+    )

@@ -1,0 +1,134 @@
+"""Each layer's forward and backward pass. `x` is its input, `y` its output, `dx` and `dy` their
+gradients; all are (features, batch)."""
+
+import numpy as np
+
+from valueq.compiled import Array, kernel_vectorized
+from valueq.values.dense.matmul import matmul, transpose
+
+ZERO, ONE = np.float32(0), np.float32(1)
+LAYER_NORM_EPSILON = np.float32(1e-5)
+# Beyond this, tanh is 1 to float32's precision.
+TANH_SATURATION = np.float32(9)
+
+
+@kernel_vectorized
+def linear(weight: Array, bias: Array, x: Array, y: Array, volume: int) -> None:
+    outputs, batch = y.shape
+    if batch == 1:  # Acting: a call to BLAS would cost more than the arithmetic.
+        vector = x.reshape(-1)
+        for output in range(outputs):
+            total = bias[output]
+            for feature in range(len(vector)):
+                total += weight[output, feature] * vector[feature]
+            y[output, 0] = total
+        return
+    for output in range(outputs):
+        value = bias[output]
+        for sample in range(batch):
+            y[output, sample] = value
+    matmul(weight, False, x, y, True, volume)
+
+
+@kernel_vectorized
+def linear_gradients(
+    x: Array, dy: Array, d_weight: Array, d_bias: Array, scratch: Array, volume: int
+) -> None:
+    x_transposed = scratch[: x.size].reshape(x.shape[1], x.shape[0])
+    transpose(x, x_transposed)
+    matmul(dy, False, x_transposed, d_weight, False, volume)
+    for output in range(len(dy)):
+        total = ZERO
+        for sample in range(dy.shape[1]):
+            total += dy[output, sample]
+        d_bias[output] = total
+
+
+@kernel_vectorized
+def layer_norm(gain: Array, bias: Array, x: Array, y: Array, statistics: Array) -> None:
+    """Leaves the standardized input in `x` and 1 / deviation in `statistics[1]`, for backward."""
+    features, batch = x.shape
+    mean, inverse = statistics[0], statistics[1]
+    share = ONE / np.float32(features)
+    for sample in range(batch):
+        mean[sample] = inverse[sample] = ZERO
+    for feature in range(features):
+        for sample in range(batch):
+            mean[sample] += x[feature, sample] * share
+    for feature in range(features):
+        for sample in range(batch):
+            centred = x[feature, sample] - mean[sample]
+            inverse[sample] += centred * centred
+    for sample in range(batch):
+        inverse[sample] = ONE / np.sqrt(inverse[sample] * share + LAYER_NORM_EPSILON)
+    for feature in range(features):
+        scale, shift = gain[feature], bias[feature]
+        for sample in range(batch):
+            standard = (x[feature, sample] - mean[sample]) * inverse[sample]
+            x[feature, sample] = standard
+            y[feature, sample] = standard * scale + shift
+
+
+@kernel_vectorized
+def layer_norm_backward(
+    gain: Array,
+    standard: Array,
+    inverse: Array,
+    dy: Array,
+    dx: Array,
+    d_gain: Array,
+    d_bias: Array,
+    sums: Array,
+) -> None:
+    features, batch = dy.shape
+    mean, along = sums[0], sums[1]
+    share = ONE / np.float32(features)
+    for sample in range(batch):
+        mean[sample] = along[sample] = ZERO
+    for feature in range(features):
+        scale = gain[feature] * share
+        gain_total = bias_total = ZERO
+        for sample in range(batch):
+            slope = dy[feature, sample]
+            product = slope * standard[feature, sample]
+            bias_total += slope
+            gain_total += product
+            mean[sample] += slope * scale
+            along[sample] += product * scale
+        d_gain[feature], d_bias[feature] = gain_total, bias_total
+    for feature in range(features):
+        scale = gain[feature]
+        for sample in range(batch):
+            explained = mean[sample] + along[sample] * standard[feature, sample]
+            dx[feature, sample] = (dy[feature, sample] * scale - explained) * inverse[sample]
+
+
+@kernel_vectorized
+def relu(y: Array) -> None:
+    for index in range(len(y)):
+        y[index] = ZERO if y[index] < ZERO else y[index]
+
+
+@kernel_vectorized
+def relu_backward(y: Array, dy: Array) -> None:
+    for index in range(len(y)):
+        slope = dy[index]
+        dy[index] = slope if y[index] > ZERO else ZERO
+
+
+@kernel_vectorized
+def tanh(y: Array) -> None:
+    """Lambert's continued fraction x / (1 + x^2 / (3 + x^2 / ...)), which vectorizes; libm's
+    tanh does not."""
+    for index in range(len(y)):
+        x = min(max(y[index], -TANH_SATURATION), TANH_SATURATION)
+        above, below = np.float32(27), ONE
+        for odd in range(25, 0, -2):
+            above, below = np.float32(odd) * above + x * x * below, above
+        y[index] = x * below / above
+
+
+@kernel_vectorized
+def tanh_backward(y: Array, dy: Array) -> None:
+    for index in range(len(y)):
+        dy[index] *= ONE - y[index] * y[index]

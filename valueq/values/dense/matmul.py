@@ -1,0 +1,75 @@
+"""Matrix products through SciPy's BLAS, cut to the size at which it is fastest."""
+
+import functools
+
+import numpy as np
+from llvmlite import binding
+from numba import types
+from numba.extending import get_cython_function_address
+from threadpoolctl import threadpool_info
+
+from valueq.compiled import Array, kernel_vectorized
+
+# np.dot can neither add to its result nor take a block of columns. A named symbol, unlike a
+# ctypes pointer, lets Numba cache the kernels that call it.
+binding.add_symbol("valueq_sgemm", get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
+_sgemm = types.ExternalFunction("valueq_sgemm", types.void(*[types.intp] * 13))
+
+# On AVX-512, OpenBLAS multiplies without first repacking the operands if m * n * k is at most a
+# million. Tiles of that size run up to 1.6 times as fast as one call for the whole product.
+_UNPACKED_VOLUME = 1_000_000
+_UNPACKED_ARCHITECTURES = {"SkylakeX", "Cooperlake", "SapphireRapids"}
+_TILE_COLUMNS, _TILE_ROW_MULTIPLE = 64, 6
+UNTILED = 0
+
+_PLAIN, _TRANSPOSED = ord("N"), ord("T")
+
+
+@functools.cache
+def tile_volume() -> int:
+    """The largest m * n * k to hand to BLAS at once, or UNTILED."""
+    architectures = {library.get("architecture") for library in threadpool_info()}
+    return _UNPACKED_VOLUME if architectures & _UNPACKED_ARCHITECTURES else UNTILED
+
+
+@kernel_vectorized
+def matmul(a: Array, transpose_a: bool, b: Array, c: Array, add: bool, volume: int) -> None:
+    """c = a @ b or a.T @ b, plus the old c if `add`. All are C-contiguous float32 matrices."""
+    rows, columns = c.shape
+    inner = len(b)
+    tile_rows, tile_columns = rows, columns
+    fitting = volume // (inner * min(columns, _TILE_COLUMNS))
+    if rows * columns * inner > volume and fitting >= _TILE_ROW_MULTIPLE:
+        tile_rows, tile_columns = fitting - fitting % _TILE_ROW_MULTIPLE, _TILE_COLUMNS
+
+    # Fortran takes each number by address, and sees each matrix as its transpose.
+    numbers = np.empty(10, np.int32)
+    numbers[0], numbers[1] = _PLAIN, _TRANSPOSED if transpose_a else _PLAIN
+    numbers[4], numbers[5], numbers[6] = inner, columns, a.shape[1]
+    factors = numbers.view(np.float32)
+    factors[7], factors[8] = 1.0, 1.0 if add else 0.0
+    at = np.intp(numbers.ctypes.data)
+    for column in range(0, columns, tile_columns):
+        for row in range(0, rows, tile_rows):
+            numbers[2], numbers[3] = min(tile_columns, columns - column), min(tile_rows, rows - row)
+            a_tile = np.intp(a.ctypes.data) + 4 * (row if transpose_a else row * inner)
+            b_tile = np.intp(b.ctypes.data) + 4 * column
+            c_tile = np.intp(c.ctypes.data) + 4 * (row * columns + column)
+            _sgemm(at, at + 4, at + 8, at + 12, at + 16, at + 28, b_tile, at + 20,
+                   a_tile, at + 24, at + 32, c_tile, at + 20)  # fmt: skip
+    # Numba frees an array after its last use by name, which must come after the calls.
+    numbers[9] = 0
+
+
+@kernel_vectorized
+def transpose(source: Array, destination: Array) -> None:
+    """Eight source rows at a time, so that each pass writes whole runs of the destination."""
+    rows, columns = source.shape
+    whole = rows - rows % 8
+    for first in range(0, whole, 8):
+        for column in range(columns):
+            for row in range(8):
+                destination[column, np.uint64(first + row)] = source[np.uint64(first + row), column]
+    for row in range(whole, rows):
+        for column in range(columns):
+            destination[column, row] = source[row, column]

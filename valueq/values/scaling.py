@@ -1,0 +1,30 @@
+"""The scales that make one set of defaults fit any environment's units."""
+
+import numpy as np
+
+from valueq.compiled import Array
+from valueq.spaces import Observations
+
+FEWEST_SAMPLES = 100
+# Larger bounds stand for "unbounded", and say nothing about the scale.
+LARGEST_REAL_BOUND = 1e9
+# Each change of unit disturbs learning a little, so only a clear outgrowing makes one.
+OUTGROWN = 4.0
+
+
+def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array]:
+    """Each column's centre and spread."""
+    centre = obs.mean(axis=0, dtype=np.float64)
+    extent = obs.max(axis=0).astype(np.float64) - obs.min(axis=0)
+    # The standard deviation alone would magnify a flag that is rarely set.
+    spread = np.maximum(obs.std(axis=0, dtype=np.float64), extent / 4)
+    half_range = observations.high / 2 - observations.low / 2
+    bounded = (half_range > 0) & (half_range < LARGEST_REAL_BOUND)
+    unseen = np.where(bounded, half_range, np.maximum(np.abs(centre), 1))
+    return centre, np.where(extent > 0, spread, unseen)
+
+
+def value_unit(rewards: Array, present: float | None) -> float | None:
+    """The rewards' root mean square, where that should replace the `present` unit."""
+    size = float(np.sqrt(np.mean(np.square(rewards))))
+    return size if size > OUTGROWN * (present or 0) else None

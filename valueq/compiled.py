@@ -18,6 +18,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
 # Full fast-math would also assume that nothing is NaN, and so delete the checks for it.
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
+# Inlining frees calls of reference counting. It also leaves one copy of each reordered sum, so
+# that a kernel rounds the same when it is freshly compiled as when it comes from the cache.
+_OPTIONS = {"cache": True, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
 
 
 def _cache_folder() -> str:
@@ -35,7 +38,7 @@ def _compile(function: Function, **options: Any) -> Function:
     config: Any = numba.config
     theirs, config.CACHE_DIR = config.CACHE_DIR, _CACHE_FOLDER
     try:
-        return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
     finally:
         config.CACHE_DIR = theirs
 

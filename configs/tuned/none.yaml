@@ -1,1 +1,2 @@
+# @package _global_
 # No preset: the defaults of the algorithm

@@ -2,26 +2,20 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import torch
 from torch import Tensor
 
 from valueq.compiled import Array
 from valueq.transitions import Transitions
 from valueq.values import Saved
 from valueq.values.network import Network
+from valueq.values.optimizer import CompiledAdam, TorchAdam
 
 if TYPE_CHECKING:
     from valueq.values.neural import Neural
 
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 FLOATS_PER_CACHE_LINE = 16
-
-# An idle weight's moments decay into denormals, on which processors are many times slower.
-# From these sizes that takes longer than FLUSH_PERIOD updates.
-FLUSH_PERIOD = 256
-NEGLIGIBLE_MOMENTS = (1e-20, 1e-32)
 
 
 class Engine(ABC):
@@ -35,8 +29,8 @@ class Engine(ABC):
         buffers = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
         self.weights = _gather([*self.parameters, *fixed, *buffers])
         self.gradient = self.weights.new_zeros(sum(map(_padded_size, self.parameters)))
-        self.moments = self.weights.new_zeros(2, len(self.gradient))
-        self.updates = 0
+        on_cpu = self.weights.device.type == "cpu"
+        self.adam: Any = (CompiledAdam if on_cpu else TorchAdam)(self.weights, self.gradient)
 
     @abstractmethod
     def values(self, obs: Array) -> Array: ...
@@ -45,22 +39,18 @@ class Engine(ABC):
     def forward(self, obs: Array) -> Array: ...
 
     @abstractmethod
-    def _descend(self, gradient: Array, lr: float, max_norm: float) -> None:
-        """Backpropagates gradient / unit^2, which is the gradient of the loss in the network's
-        own units; clips its norm; and takes Adam's step number `updates`."""
+    def _backward(self, gradient: Array) -> None:
+        """Fills `self.gradient`, for the loss measured in the network's own unit."""
 
     def absorb(self, gradient: Array, lr: float, max_norm: float) -> None:
-        self.updates += 1
-        self._descend(gradient, lr, max_norm)
-        if self.updates % FLUSH_PERIOD == 0:
-            for moment, negligible in zip(self.moments, NEGLIGIBLE_MOMENTS, strict=True):
-                moment.copy_(moment.hardshrink(negligible))
+        self._backward(gradient)
+        self.adam.step(lr, max_norm)
 
     def copy(self) -> Self:
         return type(self)(copy.deepcopy(self.network), self.neural)
 
     def move_towards(self, other: Self, share: float) -> None:
-        self.weights.lerp_(other.weights, share)
+        self.adam.mix(other.adam, share)
 
     def calibrate(self, experience: Transitions) -> None:
         if self.neural.normalize:

@@ -42,36 +42,53 @@ class Inputs(nn.Module):
         return torch.cat([standard[:, self.quantities], hot], dim=1)
 
 
+class Pairs(nn.Module):
+    """Repeats each row once for every action, with the action beside it, one-hot."""
+
+    def __init__(self, actions: int) -> None:
+        super().__init__()
+        self.actions = actions
+
+    def forward(self, rows: Tensor) -> Tensor:
+        actions = torch.eye(self.actions, device=rows.device).repeat(rows.shape[0], 1)
+        return torch.cat([rows.repeat_interleave(self.actions, dim=0), actions], dim=1)
+
+
 class Network(nn.Module):
     """inputs -> body -> linear head, times `unit`.
 
-    The layers work on values of a reward's size or a few times that, and `unit` turns them into
-    the environment's units. With `action_inputs`, the network runs once for each action, which
-    it gets one-hot beside the observation.
+    The layers work on values of about a reward's size, and `unit` turns them into the
+    environment's units. With `pairs`, the layers run once for each action.
     """
 
     unit: Tensor
     unit_fitted: Tensor
 
-    def __init__(self, inputs: Inputs, body: nn.Module, outputs: int, action_inputs: int) -> None:
+    def __init__(self, inputs: Inputs, pairs: Pairs | None, body: nn.Module, outputs: int) -> None:
         super().__init__()
         self.inputs = inputs
+        self.pairs = pairs
         self.body = body
-        self.action_inputs = action_inputs
+        self.outputs = outputs
+        self.repeats = pairs.actions if pairs else 1
+        self.input_width = inputs.width + (pairs.actions if pairs else 0)
         with torch.no_grad():
-            features = body.eval()(torch.zeros(2, inputs.width + action_inputs)).shape[1]
-        self.head = nn.Linear(features, outputs // max(action_inputs, 1))
+            features = body.eval()(torch.zeros(2, self.input_width)).shape[1]
+        self.head = nn.Linear(features, outputs // self.repeats)
         self.register_buffer("unit", torch.tensor(1.0))
         self.register_buffer("unit_fitted", torch.tensor(0.0))
 
+    def layers(self) -> list[nn.Module]:
+        body = self.body
+        return [*(body if type(body) is nn.Sequential else [body]), self.head]
+
+    def stages(self) -> list[nn.Module]:
+        return [self.inputs, *([self.pairs] if self.pairs else []), *self.layers()]
+
     def forward(self, obs: Tensor) -> Tensor:
-        features = self.inputs(obs)
-        if not self.action_inputs:
-            return self.head(self.body(features)) * self.unit
-        count = self.action_inputs
-        actions = torch.eye(count, device=obs.device).repeat(obs.shape[0], 1)
-        pairs = torch.cat([features.repeat_interleave(count, dim=0), actions], dim=1)
-        return self.head(self.body(pairs)).reshape(obs.shape[0], -1) * self.unit
+        for stage in self.stages():
+            obs = stage(obs)
+        return obs.reshape(-1, self.outputs) * self.unit
 
     @torch.no_grad()
     def calibrate(self, experience: Transitions, observations: Observations) -> None:

@@ -14,7 +14,7 @@ from valueq.settings import Widths
 from valueq.spaces import Spaces
 from valueq.values.dense.engine import DenseEngine
 from valueq.values.engine import Engine
-from valueq.values.network import Inputs, Network, dense_stack
+from valueq.values.network import Inputs, Network, Pairs, dense_stack
 from valueq.values.torch_engine import TorchEngine
 
 # float32, times the online and target weights, the gradient and Adam's two moments.
@@ -45,15 +45,15 @@ class Neural:
 
     def _network(self) -> Network:
         actions = self.spaces.actions.count
-        action_inputs = actions if self.action_input else 0
+        pairs = Pairs(actions) if self.action_input else None
         inputs = Inputs(self.spaces.observations)
-        widths = [inputs.width + action_inputs, *self.hidden, actions]
+        widths = [inputs.width + (actions if pairs else 0), *self.hidden, actions]
         require_memory("net.hidden", sum(a * b for a, b in pairwise(widths)), BYTES_PER_WEIGHT)
         # torch initializes layers from its global generator, which is the caller's to keep.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self.rng.integers(2**63)))
             body = dense_stack(widths[0], self.hidden, self.activation, self.layer_norm)
-            return Network(inputs, body, actions, action_inputs)
+            return Network(inputs, pairs, body, actions)
 
     def describe(self) -> dict[str, Any]:
         of_the_run = ("spaces", "rng", "engine", "device")

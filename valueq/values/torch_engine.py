@@ -1,59 +1,67 @@
 """Runs any network on any device, by autograd."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor
-from torch.optim.adam import adam
+from torch import Tensor, nn
 
 from valueq.compiled import Array
-from valueq.values.engine import BETA1, BETA2, EPSILON, Engine
-from valueq.values.network import Network
+from valueq.values.engine import Engine
+from valueq.values.network import Inputs, Network
 
 if TYPE_CHECKING:
     from valueq.values.neural import Neural
+
+Stage = Callable[[Tensor], Tensor]
 
 
 class TorchEngine(Engine):
     def __init__(self, network: Network, neural: "Neural") -> None:
         super().__init__(network.eval(), neural)
-        self._trained = self.weights[: len(self.gradient)]
-        self._adam_step = self.weights.new_zeros(())
+        self._training = [_direct(stage, detach=False) for stage in network.stages()]
+        self._inference = [_direct(stage, detach=True) for stage in network.stages()]
+        self._unit, self._width = network.unit, network.outputs
+        self._device = None if self.weights.is_cpu else self.weights.device
         for weight in self.parameters:
             layout = weight.shape, weight.stride(), weight.storage_offset()
             weight.grad = self.gradient.as_strided(*layout)
 
     def values(self, obs: Array) -> Array:
-        with torch.inference_mode():
-            return self.network(self._tensor(obs)).cpu().numpy()
+        return self._in_units(self._through(self._inference, obs))
 
     def forward(self, obs: Array) -> Array:
         with torch.enable_grad():
-            self._outputs = self.network(self._tensor(obs))
-        return self._outputs.numpy(force=True)
+            self._outputs = self._through(self._training, obs)
+        return self._in_units(self._outputs.detach())
 
-    def _descend(self, gradient: Array, lr: float, max_norm: float) -> None:
+    def _backward(self, gradient: Array) -> None:
         self.gradient.zero_()
-        self._outputs.backward(self._tensor(gradient) / self.network.unit.square())
-        excess = (torch.linalg.vector_norm(self.gradient) / max_norm).clamp_(min=1)
-        # The functional form, because building torch.optim.Adam takes a second of imports.
-        adam(
-            [self._trained],
-            [self.gradient],
-            [self.moments[0]],
-            [self.moments[1]],
-            [],
-            [self._adam_step.fill_(self.updates - 1)],
-            fused=True,
-            grad_scale=excess,
-            amsgrad=False,
-            beta1=BETA1,
-            beta2=BETA2,
-            lr=lr,
-            weight_decay=0.0,
-            eps=EPSILON,
-            maximize=False,
-        )
+        slopes = gradient.reshape(self._outputs.shape) / self._unit.item()
+        self._outputs.backward(self._tensor(slopes))
+
+    def _through(self, stages: list[Stage], obs: Array) -> Tensor:
+        tensor = self._tensor(obs)
+        for stage in stages:
+            tensor = stage(tensor)
+        return tensor
+
+    def _in_units(self, outputs: Tensor) -> Array:
+        array = (outputs.cpu() if self._device else outputs).numpy()
+        return array.reshape(-1, self._width) * self._unit.item()
 
     def _tensor(self, array: Array) -> Tensor:
-        return torch.as_tensor(array, device=self.weights.device)
+        tensor = torch.from_numpy(array)
+        return tensor.to(self._device) if self._device else tensor
+
+
+def _direct(stage: nn.Module, detach: bool) -> Stage:
+    """The commonest layers as plain functions. Calling a small module costs more than its work."""
+    if type(stage) is nn.Linear and stage.bias is not None:
+        weight, bias = (each.detach() if detach else each for each in (stage.weight, stage.bias))
+        return lambda x: nn.functional.linear(x, weight, bias)
+    if type(stage) is nn.ReLU:
+        return torch.relu
+    if type(stage) is Inputs:
+        return stage.forward
+    return torch.no_grad()(stage) if detach else stage

@@ -1,6 +1,6 @@
 """Runs a dense network in compiled code, in place on the module's own weights."""
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -30,11 +30,8 @@ class DenseEngine(Engine):
         inputs = network.inputs
         starts = [buffer.storage_offset() for buffer in (inputs.centre, inputs.gain, network.unit)]
         self._header = np.array([tile_volume(), *starts, *neural.spaces.observations.classes])
-        self._repeats = max(network.action_inputs, 1)
-        self._width = self._repeats * network.head.out_features
-        self._weights = self.weights.numpy()
-        self._gradient = self.gradient.numpy()
-        self._moments = self.moments.numpy()
+        self._repeats, self._width = network.repeats, network.outputs
+        self._weights, self._gradient = self.weights.numpy(), self.gradient.numpy()
         # By batch size. Training has its own, so that `values` may run before `absorb`.
         self._workspaces: dict[int, Array] = {}
         self._training: tuple[Array, ...] = ()
@@ -42,7 +39,7 @@ class DenseEngine(Engine):
 
     @staticmethod
     def can_run(network: Network) -> bool:
-        return all(type(layer) in _KINDS for layer in _layers(network))
+        return all(type(layer) in _KINDS for layer in network.layers())
 
     def values(self, obs: Array) -> Array:
         batch = len(obs)
@@ -63,32 +60,22 @@ class DenseEngine(Engine):
         passes.forward(self._plan, self._header, self._weights, obs.copy(), work, outputs)
         return outputs
 
-    def _descend(self, gradient: Array, lr: float, max_norm: float) -> None:
-        weights = self._weights
+    def _backward(self, gradient: Array) -> None:
         work, slopes, scratch = self._training
         passes.backward(
-            self._plan, self._header, weights, gradient, work, slopes, scratch, self._gradient
+            self._plan, self._header, self._weights, gradient, work, slopes, scratch, self._gradient
         )
-        passes.adam(weights, self._gradient, self._moments, self.updates, lr, max_norm)
-
-    def move_towards(self, other: Self, share: float) -> None:
-        passes.mix(self._weights, other._weights, share)
 
     def _workspace(self, batch: int) -> Array:
         # From torch, which aligns to a cache line; NumPy does not.
         return torch.zeros(int(self._plan[-1, -1]), batch * self._repeats).numpy()
 
 
-def _layers(network: Network) -> list[nn.Module]:
-    body = network.body
-    return [*(body if type(body) is nn.Sequential else [body]), network.head]
-
-
 def _plan(network: Network) -> Array:
     rows = []
-    start, end = 0, network.inputs.width + network.action_inputs
+    start, end = 0, network.input_width
     free = end
-    for layer in _layers(network):
+    for layer in network.layers():
         kind = _KINDS[type(layer)]
         if isinstance(layer, nn.Linear | nn.LayerNorm):
             starts = layer.weight.storage_offset(), layer.bias.storage_offset()

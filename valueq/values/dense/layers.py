@@ -4,12 +4,14 @@ gradients; all are (features, batch)."""
 import numpy as np
 
 from valueq.compiled import Array, kernel_vectorized
-from valueq.values.dense.matmul import matmul, transpose
+from valueq.values.dense.matmul import A_B, A_B_PLUS_C, A_BT, matmul, transpose
 
 ZERO, ONE = np.float32(0), np.float32(1)
 LAYER_NORM_EPSILON = np.float32(1e-5)
 # Beyond this, tanh is 1 to float32's precision.
 TANH_SATURATION = np.float32(9)
+# For a layer wider than this on both sides, BLAS gains more from a transposed copy than it costs.
+THIN = 12
 
 
 @kernel_vectorized
@@ -27,16 +29,19 @@ def linear(weight: Array, bias: Array, x: Array, y: Array, volume: int) -> None:
         value = bias[output]
         for sample in range(batch):
             y[output, sample] = value
-    matmul(weight, False, x, y, True, volume)
+    matmul(A_B_PLUS_C, weight, x, y, volume)
 
 
 @kernel_vectorized
 def linear_gradients(
     x: Array, dy: Array, d_weight: Array, d_bias: Array, scratch: Array, volume: int
 ) -> None:
-    x_transposed = scratch[: x.size].reshape(x.shape[1], x.shape[0])
-    transpose(x, x_transposed)
-    matmul(dy, False, x_transposed, d_weight, False, volume)
+    if min(d_weight.shape) <= THIN:
+        matmul(A_BT, dy, x, d_weight, volume)
+    else:
+        x_transposed = scratch[: x.size].reshape(x.shape[1], x.shape[0])
+        transpose(x, x_transposed)
+        matmul(A_B, dy, x_transposed, d_weight, volume)
     for output in range(len(dy)):
         total = ZERO
         for sample in range(dy.shape[1]):

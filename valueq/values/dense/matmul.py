@@ -22,6 +22,8 @@ _UNPACKED_ARCHITECTURES = {"SkylakeX", "Cooperlake", "SapphireRapids"}
 _TILE_COLUMNS, _TILE_ROW_MULTIPLE = 64, 6
 UNTILED = 0
 
+# Not plain ints, for each of which Numba would compile a copy.
+A_B, A_B_PLUS_C, AT_B, A_BT = np.arange(4)
 _PLAIN, _TRANSPOSED = ord("N"), ord("T")
 
 
@@ -33,10 +35,11 @@ def tile_volume() -> int:
 
 
 @kernel_vectorized
-def matmul(a: Array, transpose_a: bool, b: Array, c: Array, add: bool, volume: int) -> None:
-    """c = a @ b or a.T @ b, plus the old c if `add`. All are C-contiguous float32 matrices."""
+def matmul(form: int, a: Array, b: Array, c: Array, volume: int) -> None:
+    """Writes a product, in one of the forms above, to c. All are C-contiguous and float32."""
+    transpose_a, transpose_b, add = form == AT_B, form == A_BT, form == A_B_PLUS_C
     rows, columns = c.shape
-    inner = len(b)
+    inner = b.shape[1] if transpose_b else len(b)
     tile_rows, tile_columns = rows, columns
     fitting = volume // (inner * min(columns, _TILE_COLUMNS))
     if rows * columns * inner > volume and fitting >= _TILE_ROW_MULTIPLE:
@@ -44,8 +47,9 @@ def matmul(a: Array, transpose_a: bool, b: Array, c: Array, add: bool, volume: i
 
     # Fortran takes each number by address, and sees each matrix as its transpose.
     numbers = np.empty(10, np.int32)
-    numbers[0], numbers[1] = _PLAIN, _TRANSPOSED if transpose_a else _PLAIN
-    numbers[4], numbers[5], numbers[6] = inner, columns, a.shape[1]
+    numbers[0] = _TRANSPOSED if transpose_b else _PLAIN
+    numbers[1] = _TRANSPOSED if transpose_a else _PLAIN
+    numbers[4], numbers[5], numbers[6], numbers[9] = inner, columns, a.shape[1], b.shape[1]
     factors = numbers.view(np.float32)
     factors[7], factors[8] = 1.0, 1.0 if add else 0.0
     at = np.intp(numbers.ctypes.data)
@@ -53,9 +57,9 @@ def matmul(a: Array, transpose_a: bool, b: Array, c: Array, add: bool, volume: i
         for row in range(0, rows, tile_rows):
             numbers[2], numbers[3] = min(tile_columns, columns - column), min(tile_rows, rows - row)
             a_tile = np.intp(a.ctypes.data) + 4 * (row if transpose_a else row * inner)
-            b_tile = np.intp(b.ctypes.data) + 4 * column
+            b_tile = np.intp(b.ctypes.data) + 4 * (column * inner if transpose_b else column)
             c_tile = np.intp(c.ctypes.data) + 4 * (row * columns + column)
-            _sgemm(at, at + 4, at + 8, at + 12, at + 16, at + 28, b_tile, at + 20,
+            _sgemm(at, at + 4, at + 8, at + 12, at + 16, at + 28, b_tile, at + 36,
                    a_tile, at + 24, at + 32, c_tile, at + 20)  # fmt: skip
     # Numba frees an array after its last use by name, which must come after the calls.
     numbers[9] = 0

@@ -4,12 +4,9 @@ A plan has a row for each layer: its kind, where its weight and bias start among
 and the rows of the workspace that hold its input and output. Activations work in place.
 """
 
-import numpy as np
-
 from valueq.compiled import Array, kernel_vectorized
 from valueq.values.dense import layers
-from valueq.values.dense.matmul import matmul
-from valueq.values.engine import BETA1, BETA2, EPSILON
+from valueq.values.dense.matmul import AT_B, matmul
 
 LINEAR, LAYER_NORM, RELU, TANH = range(4)
 # Layer norm keeps its statistics in this many rows after its output.
@@ -91,7 +88,7 @@ def backward(
             d_weight = _matrix(gradient, weight_at, len(y), len(x))
             layers.linear_gradients(x, dy, d_weight, d_bias, scratch, volume)
             if layer > 0:
-                matmul(_matrix(weights, weight_at, len(y), len(x)), True, dy, dx, False, volume)
+                matmul(AT_B, _matrix(weights, weight_at, len(y), len(x)), dy, dx, volume)
         elif kind == LAYER_NORM:
             gain, d_gain, inverse = weights[weight_at:], gradient[weight_at:], work[y_end + 1]
             layers.layer_norm_backward(gain, x, inverse, dy, dx, d_gain, d_bias, slopes[y_end:])
@@ -104,32 +101,3 @@ def backward(
 @kernel_vectorized
 def _matrix(flat: Array, start: int, rows: int, columns: int) -> Array:
     return flat[start : start + rows * columns].reshape(rows, columns)
-
-
-@kernel_vectorized
-def adam(
-    weights: Array, gradient: Array, moments: Array, step: int, lr: float, max_norm: float
-) -> None:
-    """Adam (Kingma and Ba 2015) on the gradient clipped to `max_norm`, as torch computes it."""
-    square_norm = np.float32(0)
-    if max_norm < np.inf:
-        for index in range(len(gradient)):
-            square_norm += gradient[index] * gradient[index]
-    clip = np.float32(1 / max(np.sqrt(square_norm) / max_norm, 1))
-    correction = np.sqrt(1 - BETA2 ** float(step))
-    size = np.float32(lr * correction / (1 - BETA1 ** float(step)))
-    epsilon = np.float32(EPSILON * correction)
-    first, second = moments[0], moments[1]
-    for index in range(len(gradient)):
-        slope = gradient[index] * clip
-        mean = first[index] + np.float32(1 - BETA1) * (slope - first[index])
-        square = second[index] + np.float32(1 - BETA2) * (slope * slope - second[index])
-        first[index], second[index] = mean, square
-        weights[index] -= size * mean / (np.sqrt(square) + epsilon)
-
-
-@kernel_vectorized
-def mix(weights: Array, other: Array, share: float) -> None:
-    for index in range(len(weights)):
-        mixed = weights[index] + np.float32(share) * (other[index] - weights[index])
-        weights[index] = other[index] if share == 1 else mixed

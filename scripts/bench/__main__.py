@@ -1,0 +1,54 @@
+"""Times valueq beside its peers, and prints a Markdown table. Linux only: it pins to cores."""
+
+import argparse
+import os
+import sys
+from statistics import median
+
+from measures import Measure
+from rows import ROWS, Row
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"any of: {' '.join(ROWS)}; all by default")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"no such row: {', '.join(unknown)}")
+    rows = {name: ROWS[name] for name in options.rows or ROWS}
+
+    # These force an older OpenBLAS kernel than the one that users get.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    figures = take_all(list(rows.values()), options.rounds)
+    print("| Row | valueq | Peer | Ratio | Goal | |\n|---|--:|--:|--:|--:|---|")
+    for name, row in rows.items():
+        print(f"| {name} | {' | '.join(cells(row, figures))} |")
+
+
+def take_all(rows: list[Row], rounds: int) -> dict[Measure, float]:
+    """Round by round, so that a slow spell of the machine falls on both sides."""
+    cores = sorted(os.sched_getaffinity(0))
+    measures = {side: row.cores for row in rows for side in (row.ours, row.theirs) if side}
+    taken: dict[Measure, list[float]] = {measure: [] for measure in measures}
+    for _ in range(rounds):
+        for measure, count in measures.items():
+            os.sched_setaffinity(0, cores[-count:])
+            taken[measure].append(measure())
+            print(f"{taken[measure][-1]:9.3f}  {' '.join(measure.arguments)[:90]}", file=sys.stderr)
+    return {measure: median(values) for measure, values in taken.items()}
+
+
+def cells(row: Row, figures: dict[Measure, float]) -> list[str]:
+    ours = figures[row.ours]
+    if row.theirs is None:
+        middle, met = ["", "", f"{row.goal:g} {row.unit}"], ours <= row.goal
+    else:
+        theirs = figures[row.theirs]
+        middle = [f"{row.peer} {theirs:.3g} {row.unit}", f"{theirs / ours:.2f}x", f"{row.goal:.3g}x"]
+        met = theirs / ours >= row.goal
+    return [f"{ours:.3g} {row.unit}", *middle, "met" if met else "**missed**"]
+
+
+main()

@@ -1,0 +1,65 @@
+"""Ways to measure. Each runs a fresh process, and returns a figure of which less is better."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Equal measures are taken once a round, however many rows share them."""
+
+    take: Callable[..., float]
+    arguments: tuple[str, ...]
+
+    def __call__(self) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            return self.take(Path(folder), *self.arguments)
+
+
+def python(folder: Path, *arguments: str) -> str:
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(arguments)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def _loop(folder: Path, *overrides: str) -> float:
+    python(folder, "-m", "valueq", "train", *overrides, "hydra.run.dir=run")
+    return json.loads((folder / "run/result.json").read_text())["train_seconds"]
+
+
+def _printed(folder: Path, *arguments: str) -> float:
+    return float(python(folder, *arguments).split()[-1])
+
+
+def _process(folder: Path, *arguments: str) -> float:
+    started = time.perf_counter()
+    python(folder, *arguments)
+    return time.perf_counter() - started
+
+
+def loop(*overrides: str) -> Measure:
+    """valueq's `train_seconds`."""
+    return Measure(_loop, overrides)
+
+
+def command(*arguments: str) -> Measure:
+    """A whole valueq process."""
+    return Measure(_process, ("-m", "valueq", *arguments))
+
+
+def script(name: str, *arguments: str) -> Measure:
+    """The figure that a script in this folder prints."""
+    return Measure(_printed, (str(HERE / name), *arguments))
+
+
+def whole_script(name: str, *arguments: str) -> Measure:
+    return Measure(_process, (str(HERE / name), *arguments))

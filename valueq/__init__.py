@@ -1,4 +1,4 @@
-"""Value-based reinforcement learning: `valueq.train` runs a method, `valueq.load` opens a policy."""
+"""Value-based reinforcement learning. `train` runs a method, and `load` opens its policy."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -20,7 +20,12 @@ _PACKAGE = Path(__file__).parent
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
 # Inlining frees calls of reference counting. It also leaves one copy of each reordered sum, so
 # that a kernel rounds the same when it is freshly compiled as when it comes from the cache.
-_OPTIONS = {"cache": True, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "error_model": "numpy",
+    "forceinline": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 def _cache_folder() -> str:

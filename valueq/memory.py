@@ -10,7 +10,7 @@ def require_memory(key: str, count: int, bytes_each: int) -> None:
     total = psutil.virtual_memory().total
     if count * bytes_each > total:
         raise UsageError(
-            f"{key} asks for {count * bytes_each / 1e9:,.1f} GB ({count:,} x {bytes_each:,} bytes), "
+            f"{key} asks for {count * bytes_each / 1e9:,.1f} GB, at {bytes_each:,} bytes each, "
             f"and this machine has {total / 1e9:.1f} GB. "
             f"Up to {total // 2 // bytes_each:,} would fit in half of it."
         )

@@ -40,7 +40,7 @@ _PLAIN_TYPES = {
 
 
 def checked(key: str, value: Any, kind: Any) -> Any:
-    """`value` as the type `kind`, so that 1e5 is a count; or an error that says what `key` takes."""
+    """`value` as the type `kind`, so that 1e5 is a count; or an error saying what `key` takes."""
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError:

@@ -46,7 +46,11 @@ def cells(row: Row, figures: dict[Measure, float]) -> list[str]:
         middle, met = ["", "", f"{row.goal:g} {row.unit}"], ours <= row.goal
     else:
         theirs = figures[row.theirs]
-        middle = [f"{row.peer} {theirs:.3g} {row.unit}", f"{theirs / ours:.2f}x", f"{row.goal:.3g}x"]
+        middle = [
+            f"{row.peer} {theirs:.3g} {row.unit}",
+            f"{theirs / ours:.2f}x",
+            f"{row.goal:.3g}x",
+        ]
         met = theirs / ours >= row.goal
     return [f"{ours:.3g} {row.unit}", *middle, "met" if met else "**missed**"]
 

@@ -39,10 +39,12 @@ class Composer:
     def __init__(self, config_dirs: Sequence[str] = (), primary: str = PRIMARY) -> None:
         setup_globals()
         search_path = create_config_search_path("pkg://valueq.configs")
+        schema = search_path.get_path().pop()  # Hydra wants this one last.
         for folder in config_dirs:
             if not Path(folder).is_dir():
                 raise UsageError(f"The config folder {folder} does not exist.")
             search_path.append("command-line", f"file://{Path(folder).resolve()}")
+        search_path.get_path().append(schema)
         self.loader = ConfigLoaderImpl(search_path)
         self.primary = primary
 
@@ -93,7 +95,7 @@ class Composer:
         if not self.loader.repository.config_exists(f"tuned/{choices.get('tuned')}"):
             choices["tuned"] = "none"
         if isinstance(config.get("env"), dict):
-            config["env"]["id"] = config["env"].get("id") or choices.get("env")
+            config["env"]["id"] = config["env"].get("id") or choices.get("env", "")
         if "algo" not in choices or "algo" not in config:
             raise UsageError("No algorithm is chosen. See: valueq list")
         typed = {override.key_or_group for override in parsed}
@@ -139,7 +141,7 @@ def _name_of(config: dict[str, Any]) -> str:
 @contextmanager
 def _resolving(composed: DictConfig) -> Iterator[None]:
     """Lets `${hydra:...}` resolve against this config."""
-    shared = HydraConfig.instance()
+    shared: Any = HydraConfig.instance()
     theirs = shared.cfg
     shared.cfg = composed
     try:

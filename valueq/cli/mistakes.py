@@ -60,8 +60,9 @@ def _unknown_key(
             if leaf in keys and group in config:
                 return UsageError(f"{key} is a setting of {group}={option}, which is not chosen.")
     algo = config.hydra.runtime.choices.get("algo")
-    hint = suggestion(key, [*groups, *_keys(OmegaConf.to_container(config))], 0.75)
-    hint = hint or suggestion(f"algo.{key}", _keys(OmegaConf.to_container(config)), 0.85)
+    known = [name for name in _keys(OmegaConf.to_container(config)) if "hydra." not in name]
+    same_ending = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
+    hint = suggestion(key, same_ending, 0) or suggestion(key, [*groups, *known], 0.75)
     cure = hint or f" For the keys, run: valueq train algo={algo} --cfg job"
     return UsageError(f"There is no key {key} with algo={algo}.{cure}")
 

@@ -20,7 +20,9 @@ class Outcome:
     result: dict[str, Any] | None = None
 
     def __str__(self) -> str:
-        return f"return {display.number(self.result['eval']['mean'])}" if self.result else self.status
+        return (
+            f"return {display.number(self.result['eval']['mean'])}" if self.result else self.status
+        )
 
 
 def run_all(jobs: dict[str, Job], workers: int | None) -> Iterator[tuple[str, Outcome]]:

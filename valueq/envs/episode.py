@@ -1,4 +1,4 @@
-"""One environment, stepped by action index and read into arrays. Training and evaluation share it."""
+"""One environment, stepped by action index and read into arrays, to train or to evaluate."""
 
 import math
 

@@ -28,7 +28,7 @@ class EnvRecipe:
     def make(self) -> gym.Env:
         spec = _find_spec(self.id)
         try:
-            # valueq checks each observation itself, and Gymnasium's checker costs time on each step.
+            # valueq checks every step itself, so Gymnasium's checker would only cost time.
             env = gym.make(spec, self.max_episode_steps, disable_env_checker=True, **self.kwargs)
             for wrapper in self.wrappers:
                 options = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)

@@ -13,7 +13,7 @@ class Loss(Protocol):
     def __call__(
         self, outputs: Array, actions: Array, targets: Array, weights: Array
     ) -> tuple[float, Array, Array, Array]:
-        """The weighted mean loss, its gradient with respect to `outputs`, Q(s, a), the TD errors."""
+        """The weighted mean loss, its gradient for `outputs`, Q(s, a) and the TD errors."""
 
 
 @dataclass

@@ -31,7 +31,7 @@ class Ring:
         self.added += len(block.bytes)
 
     def read(self, slots: Array, n_step: int, batch: Transitions) -> None:
-        """Fills `batch` with the transitions that start at `slots` and span up to `n_step` steps."""
+        """Fills `batch` with transitions that start at `slots` and span up to `n_step` steps."""
         stored = self.stored
         stored.bytes.take(slots, 0, batch.bytes, "clip")
         if n_step > 1:

@@ -1,4 +1,4 @@
-"""A sum tree in one array: node i has children 2i and 2i + 1, and the leaves fill the second half."""
+"""A sum tree in one array: node i has children 2i and 2i + 1, and the second half is leaves."""
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def assign(tree: Array, slots: Array, values: Array) -> None:
 
 @kernel
 def find(tree: Array, shares: Array) -> Array:
-    """For each share in [0, 1], the leaf at which the running sum passes that share of the total."""
+    """For each share, the leaf at which the running sum passes that share of the total."""
     first_leaf = len(tree) // 2
     nodes, rest = np.empty(len(shares), np.int64), np.empty(len(shares))
     for row in range(len(shares)):

@@ -42,8 +42,8 @@ class Score:
 
     def cut_note(self) -> str:
         return (
-            f"Evaluation cut {self.cut} of {len(self.returns)} episodes at {self.max_steps:,} steps. "
-            "Set eval.max_steps to allow more, or env.max_episode_steps to give a time limit."
+            f"Evaluation cut {self.cut} of {len(self.returns)} episodes at {self.max_steps:,} "
+            "steps. Set eval.max_steps to allow more, or env.max_episode_steps for a time limit."
         )
 
 

@@ -1,4 +1,4 @@
-"""Gymnasium spaces as plain data, so that a saved policy needs neither pickle nor its environment."""
+"""Gymnasium spaces as plain data, so that a saved policy needs no pickle and no environment."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ def describe(space: spaces.Space) -> dict[str, Any]:
                 "dtype": str(space.dtype),
             }
         case spaces.MultiBinary():
-            return {"kind": "MultiBinary", "shape": space.shape}
+            return {"kind": "MultiBinary", "n": space.n}
         case spaces.Box():
             return {
                 "kind": "Box",
@@ -42,8 +42,8 @@ def restore(description: dict[str, Any]) -> spaces.Space:
             return spaces.Discrete(n, start=start)
         case {"kind": "MultiDiscrete", "nvec": nvec, "start": start, "dtype": dtype}:
             return spaces.MultiDiscrete(nvec, start=start, dtype=dtype)
-        case {"kind": "MultiBinary", "shape": shape}:
-            return spaces.MultiBinary(shape)
+        case {"kind": "MultiBinary", "n": n}:
+            return spaces.MultiBinary(n)
         case {"kind": "Box", "low": low, "high": high, "shape": shape, "dtype": dtype}:
             low, high = (np.full(shape, bound, dtype) for bound in (low, high))
             return spaces.Box(low, high, dtype=dtype)

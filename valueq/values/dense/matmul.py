@@ -1,6 +1,7 @@
 """Matrix products through SciPy's BLAS, cut to the size at which it is fastest."""
 
 import functools
+from typing import Any
 
 import numpy as np
 from llvmlite import binding
@@ -13,7 +14,7 @@ from valueq.compiled import Array, kernel_vectorized
 # np.dot can neither add to its result nor take a block of columns. A named symbol, unlike a
 # ctypes pointer, lets Numba cache the kernels that call it.
 binding.add_symbol("valueq_sgemm", get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
-_sgemm = types.ExternalFunction("valueq_sgemm", types.void(*[types.intp] * 13))
+_sgemm: Any = types.ExternalFunction("valueq_sgemm", types.void(*[types.intp] * 13))
 
 # On AVX-512, OpenBLAS multiplies without first repacking the operands if m * n * k is at most a
 # million. Tiles of that size run up to 1.6 times as fast as one call for the whole product.
@@ -35,7 +36,7 @@ def tile_volume() -> int:
 
 
 @kernel_vectorized
-def matmul(form: int, a: Array, b: Array, c: Array, volume: int) -> None:
+def matmul(form: np.integer, a: Array, b: Array, c: Array, volume: int) -> None:
     """Writes a product, in one of the forms above, to c. All are C-contiguous and float32."""
     transpose_a, transpose_b, add = form == AT_B, form == A_BT, form == A_B_PLUS_C
     rows, columns = c.shape

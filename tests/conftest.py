@@ -1,0 +1,80 @@
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import probes  # noqa: F401  Registers the probe environments.
+import pytest
+from hypothesis import settings
+
+from valueq import trainer
+from valueq.cli.composing import Composer
+from valueq.cli.overrides import tidy
+from valueq.runs.parts import Parts
+from valueq.runs.process import compute_threads
+
+# No deadline, because the first example may compile a kernel.
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def build():
+    """Builds a run's parts from overrides, with no folder."""
+    with ExitStack() as cleanup:
+
+        def parts_of(overrides):
+            lines = [tidy(line) for line in overrides.split()]
+            return Parts(Composer().job(lines).config, cleanup)
+
+        yield parts_of
+
+
+@pytest.fixture
+def trained(build):
+    """Builds a run's parts and runs the trainer loop to its end."""
+
+    def parts_of(overrides):
+        parts = build(overrides)
+        with compute_threads(1):
+            for _ in trainer.train(parts.source, parts.learner, parts.clock):
+                pass
+        return parts
+
+    return parts_of
+
+
+@pytest.fixture
+def start():
+    """Starts the valueq command in a process of its own, which can import `probes`."""
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    processes = []
+
+    def process(*arguments, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        command = [sys.executable, "-m", "valueq", *arguments]
+        processes.append(subprocess.Popen(command, env=environment, **pipes | options))
+        return processes[-1]
+
+    yield process
+    for each in processes:
+        each.kill()
+        each.wait()
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process. Returns its exit status, output and errors."""
+    from valueq.cli.main import dispatch
+
+    def run(*arguments):
+        status = dispatch([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,103 @@
+"""Tiny environments whose Q-values or transitions are known exactly."""
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Constant(gym.Env):
+    """One state, with the same reward for ever."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(1)
+
+    def __init__(self, reward=1.0, terminate_at=None):
+        self.reward, self.terminate_at = reward, terminate_at
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.ones(1, np.float32), self.reward, self.time == self.terminate_at, False, {}
+
+
+class Fork(gym.Env):
+    """Two steps. At gamma 0.9, Q is [[0.9 * 2, 1], [2, -1]], times `scale`.
+
+    Observations start at 5 and actions at -1. With `masked`, the second state's better action is
+    illegal, so that Q(first state, first action) is 0.9 * -1.
+    """
+
+    observation_space = spaces.Discrete(2, start=5)
+    action_space = spaces.Discrete(2, start=-1)
+
+    def __init__(self, scale=1.0, masked=False):
+        self.scale, self.masked = scale, masked
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = 5
+        return 5, self._info([1, 1])
+
+    def step(self, action):
+        assert action in self.action_space
+        if self.state == 5 and action == -1:
+            self.state = 6
+            return 6, 0.0, False, False, self._info([0, 1])
+        assert not (self.masked and self.state == 6 and action == -1), "took a masked action"
+        reward = {(5, 0): 1, (6, -1): 2, (6, 0): -1}[self.state, action]
+        return self.state, reward * self.scale, True, False, self._info([0, 0])
+
+    def _info(self, mask):
+        return {"action_mask": np.array(mask, np.int8)} if self.masked else {}
+
+
+class Counter(gym.Env):
+    """Counts up from 0, and rewrites the one array that it returns."""
+
+    observation_space = spaces.Box(0, np.inf, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=5):
+        self.length = length
+        self.array = np.zeros(1, np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.array[0] = 0
+        return self.array, {}
+
+    def step(self, action):
+        self.array += 1
+        return self.array, float(self.array[0]), bool(self.array[0] == self.length), False, {}
+
+
+class Faulty(Counter):
+    """Goes wrong in the named way on its `at`-th step in all."""
+
+    def __init__(self, fault, at=7):
+        super().__init__()
+        self.fault, self.countdown = fault, at
+
+    def step(self, action):
+        observation, reward, *ends, info = super().step(action)
+        self.countdown -= 1
+        match self.fault if self.countdown == 0 else None:
+            case "observation":
+                observation = observation * np.nan
+            case "shape":
+                observation = np.zeros(3)
+            case "reward":
+                reward = np.inf
+            case "mask":
+                info = {"action_mask": [0, 0]}
+            case "raises":
+                raise KeyError("the simulator broke")
+        return observation, reward, *ends, info
+
+
+for probe in (Constant, Fork, Counter, Faulty):
+    gym.register(f"{probe.__name__}-v0", probe)

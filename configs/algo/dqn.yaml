@@ -12,7 +12,7 @@ algo:
   gamma: 0.99
   lr: 2.0e-3
   lr_schedule: linear
-  max_grad_norm: 10
+  max_grad_norm: null # clipping mutes the rare large errors at the end of an episode
   batch_size: 128
   n_step: 1
   warmup: 1000

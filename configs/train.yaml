@@ -2,9 +2,12 @@
 defaults:
   - _self_
   # An algorithm chooses the parts that it has.
+  - source: rollout
   - buffer: null
   - target: null
   - explore: null
+  - bonus: none
+  - features: null
   - net: null
   - loss: null
   - algo: ddqn
@@ -16,24 +19,28 @@ seed: 0
 steps: 100_000
 device: auto
 engine: auto
-threads: 1
+threads: null # null is 1, or every core for a large network
 log_every: null # steps; null is 100 reports a run, at most 10,000 steps apart
 
 env:
   id: null # null is the name given as env=
+  num_envs: 1
+  vector: auto # or sync, subprocess, native
   max_episode_steps: null
+  clip_rewards: false # to [-1, 1] for learning; scores stay unclipped
   action_bins: null
   kwargs: {}
   wrappers: []
-
-source:
-  _target_: valueq.envs.rollout.Rollout
 
 eval:
   every: null # steps; null is ten times a run, and 0 is at the end only
   episodes: 100
   periodic_episodes: 10
   max_steps: null # null is the time limit, or 10,000 if there is none
+  target: null # stop once the return reaches this
+
+checkpoint:
+  every: null # steps; null is every 10 s if that is cheap, and 0 is at a stop only
 
 # Blank lets valueq name the folders.
 hydra:

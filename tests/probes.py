@@ -99,5 +99,11 @@ class Faulty(Counter):
         return observation, reward, *ends, info
 
 
+def Normalized(inputs):
+    from torch import nn
+
+    return nn.Sequential(nn.BatchNorm1d(inputs), nn.Linear(inputs, 8), nn.Dropout(0.2))
+
+
 for probe in (Constant, Fork, Counter, Faulty):
     gym.register(f"{probe.__name__}-v0", probe)

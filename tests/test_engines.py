@@ -7,11 +7,11 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from valueq.machine import Compute
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
 from valueq.values.dense import layers, matmul
 from valueq.values.dense.engine import DenseEngine
-from valueq.values.network import Inputs, Network
 from valueq.values.neural import Neural
 from valueq.values.optimizer import CompiledAdam, TorchAdam
 from valueq.values.torch_engine import TorchEngine
@@ -21,7 +21,7 @@ SPACES = Spaces(MIXED, spaces.Discrete(3))
 
 
 def neural(engine="auto", hidden=(16,), **settings):
-    return Neural(SPACES, np.random.default_rng(0), engine, "cpu", list(hidden), **settings)
+    return Neural(SPACES, np.random.default_rng(0), Compute(engine), list(hidden), **settings)
 
 
 def experience(count, reward=7.0, seed=0):
@@ -114,15 +114,14 @@ def test_idle_moments_never_become_denormal():
 
 
 def test_a_target_update_mixes_weights_and_carries_batch_norm_statistics():
-    inputs = Inputs(SPACES.observations)
-    network = Network(inputs, None, torch.nn.BatchNorm1d(inputs.width), 3)
-    online = TorchEngine(network, neural("torch"))
-    target, before = online.copy(), online.network.head.bias.detach().clone()
-    online.network.body.running_mean.fill_(8)
-    online.network.head.bias.data += 4
+    online = neural(body={"_target_": "probes.Normalized"}).build()
+    norm, head = online.network.layers[0], online.network.layers[-1]
+    target, before = online.copy(), head.bias.detach().clone()
+    norm.running_mean.fill_(8)
+    head.bias.data += 4
     target.move_towards(online, 0.25)
-    np.testing.assert_allclose(target.network.body.running_mean, 2)
-    np.testing.assert_allclose(target.network.head.bias.detach(), before + 1, rtol=1e-6)
+    np.testing.assert_allclose(target.network.layers[0].running_mean, 2)
+    np.testing.assert_allclose(target.network.layers[-1].bias.detach(), before + 1, rtol=1e-6)
     target.move_towards(online, 1.0)
     assert torch.equal(target.weights, online.weights)
 

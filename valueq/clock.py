@@ -4,13 +4,22 @@
 class Clock:
     """The source of transitions advances `step`; everything else only reads it."""
 
+    STATE = ("step",)
+
     def __init__(self, steps: int) -> None:
         self.step = 0
         self.steps = steps
 
+    def finish(self) -> None:
+        """Ends the run early, at the present step."""
+        self.steps = self.step
+
 
 class Ramp:
     """Moves linearly from `start` to `final` over the first `fraction` of the run, then stays."""
+
+    # Kept when a run is extended, so that the schedule does not go back.
+    STATE = ("span",)
 
     def __init__(self, clock: Clock, start: float, final: float, fraction: float) -> None:
         self.clock = clock

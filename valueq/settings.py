@@ -43,7 +43,7 @@ def checked(key: str, value: Any, kind: Any) -> Any:
     """`value` as the type `kind`, so that 1e5 is a count; or an error saying what `key` takes."""
     try:
         return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, TypeError):
         raise UsageError(f"{key} must be {_describe(kind)}, not {value!r}.") from None
 
 

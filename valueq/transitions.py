@@ -10,12 +10,15 @@ from valueq.spaces import Spaces
 # (observations, legal actions) -> action indexes, each with one row per copy of the environment.
 Actor = Callable[[Array, Array], Array]
 
+# The values of `ended` besides 0. A time limit and the horizon both cut an episode.
+CUT, TERMINATED = 1, 2
+
 
 class Transitions:
     """Transitions stored as one record each, so that moving one is a single copy.
 
     `discount` is what the value of `next_obs` counts for: gamma^n, or 0 after termination.
-    `ended` marks an episode's last step, whether it terminated or ran out of time.
+    `ended` marks an episode's last step, and `copy` numbers the parallel environment.
     """
 
     def __init__(self, records: Array) -> None:
@@ -28,6 +31,7 @@ class Transitions:
         self.next_obs = records["next_obs"]
         self.next_legal = records["next_legal"]
         self.ended = records["ended"]
+        self.copy = records["copy"]
 
     @classmethod
     def zeros(cls, count: int, spaces: Spaces) -> "Transitions":
@@ -40,18 +44,25 @@ class Transitions:
         return Transitions(self.records[rows])
 
 
-def record_type(spaces: Spaces) -> np.dtype:
+def record_type(spaces: Spaces, with_observations: bool = True) -> np.dtype:
     """From `next_obs` on, the fields describe the outcome: n-step returns swap them together."""
-    observation = (np.float32, (spaces.observations.size,))
+    observations = spaces.observations
+    observation = (observations.dtype, (observations.width if with_observations else 0,))
     return np.dtype(
         [
             ("reward", np.float64),
             ("discount", np.float64),
-            ("action", np.int64),
+            ("action", np.int32),
+            ("copy", np.int32),
             ("obs", *observation),
             ("next_obs", *observation),
             ("next_legal", np.bool_, (spaces.actions.count,)),
-            ("ended", np.bool_),
+            ("ended", np.int8),
         ],
         align=True,
     )
+
+
+def discounts_by_ending(gamma: float) -> tuple[float, float, float]:
+    """Indexed by `ended`. Only termination stops the bootstrap; a time limit does not."""
+    return gamma, gamma, 0.0

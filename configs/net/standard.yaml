@@ -1,7 +1,10 @@
-# A stack of dense layers
+# Dense layers, after convolutions if there are images
 _target_: valueq.values.neural.Neural
 hidden: [64, 64]
 activation: relu
 layer_norm: true
+dueling: false
+noisy: false
 action_input: false # true takes (s, a) in and gives one value
 normalize: true # fits the scales of observations and rewards
+conv: null # [[channels, kernel, stride], ...]; null suits the image's size

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from valueq.bellman.targets import NO_ACTION, best_action
 from valueq.compiled import Array, kernel
 
 
@@ -31,3 +32,15 @@ def td_loss(
         total += weights[row] * loss
         gradient[row, actions[row]] = -weights[row] * slope / rows
     return total / rows, gradient, values, errors
+
+
+@kernel
+def through_targets(gradient: Array, discount: Array, next_q: Array, legal: Array) -> Array:
+    """Given a TD loss's gradient for Q(s, .), its gradient for Q(s', .) through the target."""
+    next_gradient = np.zeros(next_q.shape, next_q.dtype)
+    for row in range(len(next_q)):
+        action = best_action(next_q[row], legal[row])
+        if action != NO_ACTION:
+            for slope in gradient[row]:
+                next_gradient[row, action] -= discount[row] * slope
+    return next_gradient

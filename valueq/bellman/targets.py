@@ -37,3 +37,27 @@ def td_targets(reward: Array, discount: Array, picks: Array, values: Array, lega
     for row in range(len(reward)):
         targets[row] = td_target(reward[row], discount[row], picks[row], values[row], legal[row])
     return targets
+
+
+@kernel
+def lambda_targets(
+    reward: Array,
+    discount: Array,
+    ended: Array,
+    copy: Array,
+    next_q: Array,
+    legal: Array,
+    decay: float,
+) -> Array:
+    """Peng's Q(lambda): G = r + discount * ((1 - lambda) max Q(s', .) + lambda G').
+
+    Rows are in time order, with the copies mixed. The last step of an episode or of a copy's rows
+    takes the one-step target.
+    """
+    targets, later = np.empty(len(reward)), np.full(copy.max() + 1, np.nan)
+    for row in range(len(reward) - 1, -1, -1):
+        target = td_target(reward[row], discount[row], next_q[row], next_q[row], legal[row])
+        if not ended[row] and not np.isnan(later[copy[row]]):
+            target += decay * (reward[row] + discount[row] * later[copy[row]] - target)
+        targets[row] = later[copy[row]] = target
+    return targets

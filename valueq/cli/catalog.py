@@ -8,7 +8,8 @@ import yaml
 
 FOLDER = Path(str(resources.files("valueq.configs")))
 # The groups whose options are parts, in the order in which they are listed.
-PART_GROUPS = ("buffer", "target", "explore", "net", "loss")
+PART_GROUPS = ("buffer", "target", "explore", "bonus", "features", "net", "loss", "source")
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def options(group: str) -> dict[str, Path]:
@@ -24,7 +25,5 @@ def summary(path: Path) -> str:
 
 @functools.cache
 def keys_by_option(group: str) -> dict[str, set[str]]:
-    return {
-        name: set(yaml.safe_load(path.read_text(encoding="utf-8")) or ()) - {"defaults"}
-        for name, path in options(group).items()
-    }
+    files = {name: yaml.load(path.read_bytes(), _LOADER) or {} for name, path in options(group).items()}
+    return {name: set(content.get(group, content)) for name, content in files.items()}

@@ -1,5 +1,6 @@
 """From overrides to a job: a resolved config and the folder to run it in."""
 
+import functools
 import re
 import secrets
 import time
@@ -37,7 +38,7 @@ class Composer:
     """Holds a loader of its own, so that it also works inside the caller's own Hydra app."""
 
     def __init__(self, config_dirs: Sequence[str] = (), primary: str = PRIMARY) -> None:
-        setup_globals()
+        register_resolvers()
         search_path = create_config_search_path("pkg://valueq.configs")
         schema = search_path.get_path().pop()  # Hydra wants this one last.
         for folder in config_dirs:
@@ -56,6 +57,7 @@ class Composer:
         """Hydra's config, and the plain resolved one that a run takes."""
         parsed = overrides.parse(lines, self.loader)
         mistakes.check_choices(self.loader, parsed)
+        lines = self._with_env_choice(list(lines), parsed)
         try:
             composed = self._load(lines)
         except (HydraException, yaml.YAMLError, ValueError, OSError) as error:
@@ -80,6 +82,26 @@ class Composer:
             told = composed.hydra.sweep.subdir if self._told(composed, "sweep.subdir") else ""
         return str(told) or safe_name(",".join(varied)) or str(number)
 
+    def _with_env_choice(self, lines: list[str], parsed: list[Override]) -> list[str]:
+        """Which env file and preset apply, where the id alone does not say.
+
+        An id such as ALE/Pong-v5, with no file of its own, takes those of its namespace. An .npz
+        file takes none, and nor does a class, which must not inherit the default environment's.
+        """
+        given = {override.key_or_group: override for override in parsed}
+        exists = self.loader.repository.config_exists
+        if "env" not in given:
+            is_own = {"env._target_", "env.id"} & given.keys() and self.primary == PRIMARY
+            return ["env=own", *lines] if is_own else lines
+        env_id = str(given["env"].value())
+        namespace = env_id.rpartition(":")[2].partition("/")[0]
+        if env_id.lower().endswith(".npz"):
+            namespace = "npz"
+        elif exists(f"env/{env_id}") or not exists(f"env/{namespace}"):
+            return lines
+        lines = [line for line in lines if not line.startswith("env=")]
+        return [f"env={namespace}", f"env.id={overrides.quoted(env_id)}", *lines]
+
     def _told(self, composed: DictConfig, key: str) -> bool:
         """train.yaml blanks Hydra's own folder names; a run's config.yaml leaves them in place."""
         given = composed.hydra.overrides.hydra
@@ -95,7 +117,10 @@ class Composer:
         if not self.loader.repository.config_exists(f"tuned/{choices.get('tuned')}"):
             choices["tuned"] = "none"
         if isinstance(config.get("env"), dict):
-            config["env"]["id"] = config["env"].get("id") or choices.get("env", "")
+            env = config["env"]
+            env["id"] = str(env.get("id") or env.get("_target_") or choices.get("env", ""))
+            if env["id"].lower().endswith(".npz"):  # So that the run resumes from any folder.
+                env["id"] = str(Path(env["id"]).expanduser().absolute())
         if "algo" not in choices or "algo" not in config:
             raise UsageError("No algorithm is chosen. See: valueq list")
         typed = {override.key_or_group for override in parsed}
@@ -114,7 +139,7 @@ class Composer:
         if not isinstance(section, dict):
             return
         by_option = catalog.keys_by_option(group)
-        own = by_option.get(choice or "") or self._keys_of(group, choice)
+        own = by_option[choice] if choice in by_option else self._keys_of(group, choice)
         for key in section.keys() & set.union(*by_option.values()) - own - {"_target_"}:
             if f"{group}.{key}" not in typed:
                 del section[key]
@@ -128,6 +153,13 @@ class Composer:
         return set(option.get(group) or ())
 
 
+def register_resolvers() -> None:
+    setup_globals()
+    register = functools.partial(OmegaConf.register_new_resolver, replace=True)
+    register("if_set", lambda value, yes, no: no if value is None else yes)
+    register("if_equal", lambda one, other, yes, no: yes if one == other else no)
+
+
 def safe_name(text: str) -> str:
     """One folder name, with nothing in it that a shell or a file system treats specially."""
     name = re.sub(r"[^\w.=,+-]+", "-", re.sub(r"['\"\[\]]", "", text)).strip(".-")
@@ -135,7 +167,9 @@ def safe_name(text: str) -> str:
 
 
 def _name_of(config: dict[str, Any]) -> str:
-    return f"{config['choices']['algo']}_{config['choices'].get('env')}"
+    env_id = str(config["env"]["id"]) if isinstance(config.get("env"), dict) else ""
+    env_name = Path(env_id).stem if env_id.lower().endswith(".npz") else env_id
+    return f"{config['choices']['algo']}_{env_name}"
 
 
 @contextmanager

@@ -3,9 +3,10 @@
 import importlib
 import importlib.util
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from valueq.errors import UsageError, missing_extra, suggestion
 from valueq.settings import Count, Size, locate
@@ -13,6 +14,7 @@ from valueq.spaces import Spaces
 
 # Namespace of the id -> the extra that brings it, and the module that registers it.
 _REGISTERED_BY_EXTRAS = {"ALE": ("atari", "ale_py"), "MinAtar": ("minatar", "minatar.gym")}
+NPZ_TIME_LIMIT = 1000
 
 
 @dataclass
@@ -20,16 +22,26 @@ class EnvRecipe:
     """Makes any number of like environments: for training, and others for evaluation."""
 
     id: str
+    _target_: str | None = None
+    num_envs: Size = 1
+    vector: Literal["auto", "sync", "subprocess", "native"] = "auto"
+    clip_rewards: bool = False
     max_episode_steps: Count | None = None
     action_bins: Size | None = None
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[dict[str, Any] | str] = field(default_factory=list)
 
-    def make(self) -> gym.Env:
-        spec = _find_spec(self.id)
+    def spec(self) -> EnvSpec:
+        if self._target_:
+            return EnvSpec("Own", locate("env", self._target_))
+        return _find_spec(self.id)
+
+    def make(self, **more: Any) -> gym.Env:
+        spec = self.spec()
         try:
             # valueq checks every step itself, so Gymnasium's checker would only cost time.
-            env = gym.make(spec, self.max_episode_steps, disable_env_checker=True, **self.kwargs)
+            kwargs = self.kwargs | more
+            env = gym.make(spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
             for wrapper in self.wrappers:
                 options = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)
                 env = locate("env.wrappers", options.pop("_target_", None))(env, **options)
@@ -43,11 +55,33 @@ class EnvRecipe:
             ) from error
         return env
 
-    def spaces_of(self, env: gym.Env) -> Spaces:
-        return Spaces(env.observation_space, env.action_space, self.action_bins)
+    def make_native(self) -> gym.vector.VectorEnv:
+        limit = {"max_episode_steps": self.max_episode_steps} if self.max_episode_steps else {}
+        return gym.make_vec(
+            self.spec().id, self.num_envs, "vector_entry_point", **self.kwargs | limit
+        )
+
+    def spaces_of(self, env: gym.Env, horizon: int | None) -> Spaces:
+        spaces = Spaces(env.observation_space, env.action_space, self.action_bins, horizon)
+        first = spaces.observations.fields[0]
+        is_one_image = (
+            first.is_image and first.size * first.dtype.itemsize == spaces.observations.width
+        )
+        while is_one_image and isinstance(env, gym.Wrapper):
+            if isinstance(env, gym.wrappers.FrameStackObservation):
+                spaces.stacked_frames = env.stack_size if env.stack_size == first.shape[0] else 1
+            env = env.env
+        return spaces
 
 
-def _find_spec(env_id: str) -> gym.envs.registration.EnvSpec:
+def _find_spec(env_id: str) -> EnvSpec:
+    if env_id.lower().endswith(".npz"):
+        return EnvSpec(
+            "npz",
+            "valueq.envs.finite:npz",
+            max_episode_steps=NPZ_TIME_LIMIT,
+            kwargs={"path": env_id},
+        )
     module, _, name = env_id.rpartition(":")
     if module:
         locate(f"env={env_id}", module)

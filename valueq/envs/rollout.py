@@ -1,59 +1,113 @@
 """Transitions from acting in the environment."""
 
+from collections.abc import Callable
 from statistics import fmean
 
 import gymnasium as gym
 import numpy as np
 
 from valueq.clock import Clock
-from valueq.envs.episode import Episode
+from valueq.envs.copies import Copies, Lockstep
+from valueq.envs.making import EnvRecipe
+from valueq.envs.source import Source
+from valueq.errors import UsageError
 from valueq.settings import Share
 from valueq.spaces import Spaces
 from valueq.transitions import Actor, Transitions
 
 # Bounds a block's memory, and the wait for a progress report or a stop.
 LONGEST_BLOCK = 256
+# With fewer copies, a vector step costs more than stepping each.
+NATIVE_FROM = 8
 
 
-class Rollout:
-    """Plays episode after episode. Only termination stops the bootstrap; a time limit does not."""
+class Rollout(Source):
+    """Plays episode after episode, in one copy of the environment or several.
+
+    Blocks lie one after another in `recent`. The `watchers` get them many at a time, so they cost
+    next to nothing even when each block is one step.
+    """
+
+    plays_episodes = True
+    STATE = ("envs",)
 
     def __init__(
-        self, env: gym.Env, spaces: Spaces, clock: Clock, rng: np.random.Generator, gamma: Share
+        self,
+        env: gym.Env,
+        recipe: EnvRecipe,
+        spaces: Spaces,
+        clock: Clock,
+        rng: np.random.Generator,
+        gamma: Share,
+        whole_episodes: bool = False,
     ) -> None:
         self.clock = clock
-        self.gamma = gamma
-        self.episode = Episode(env, spaces, "training")
-        self._seed = int(rng.integers(2**31))
-        self._longest = Transitions.zeros(LONGEST_BLOCK, spaces)
-        self._blocks: dict[int, Transitions] = {}
-        self._finished: list[tuple[float, int]] = []
+        self.copies = recipe.num_envs
+        self.whole_episodes = whole_episodes
+        self.clip_rewards = recipe.clip_rewards
+        self.envs: Copies = _copies(env, recipe, spaces, gamma, int(rng.integers(2**31)))
+        self.watchers: list[Callable[[Transitions], None]] = []
+        self.recent = Transitions.zeros(max(LONGEST_BLOCK, 32 * self.copies), spaces)
+        self._room = len(self.recent) - self.copies + 1
+        self._blocks: dict[tuple[int, int], Transitions] = {}
+        self._used = 0
 
     def collect(self, act: Actor, steps: int) -> Transitions:
-        episode, clock = self.episode, self.clock
-        obs, legal = episode.obs, episode.legal
-        if not episode.number:
-            episode.reset(self._seed)
-        if steps not in self._blocks:
-            self._blocks[steps] = self._longest[:steps]
-        block = self._blocks[steps]
-        for row in range(len(block.records)):
-            block.obs[row] = obs
-            block.action[row] = action = act(obs, legal).item()
-            clock.step += 1
-            block.reward[row], terminated, ended = episode.step(action)
-            block.discount[row] = 0.0 if terminated else self.gamma
-            block.next_obs[row] = obs
-            block.next_legal[row] = legal
-            block.ended[row] = ended
-            if ended:
-                self._finished.append((episode.score, episode.length))
-                episode.reset()
+        if self._used + steps > self._room:
+            self.flush()
+            steps = min(steps, self._room)
+        clock, envs, recent = self.clock, self.envs, self.recent
+        first = row = self._used
+        while row < first + steps:
+            count = envs.step(act, recent, row)
+            clock.step += count
+            row += count
+            if self.whole_episodes and recent.ended[row - count : row].any():
+                break
+        self._used = row
+        block = self._blocks.get((first, row)) or self._view(first, row)
+        if self.clip_rewards:
+            np.clip(block.reward, -1, 1, out=block.reward)
         return block
 
+    def _view(self, first: int, end: int) -> Transitions:
+        if len(self._blocks) > 4 * LONGEST_BLOCK:
+            self._blocks.clear()
+        self._blocks[first, end] = self.recent[first:end]
+        return self._blocks[first, end]
+
+    def flush(self) -> None:
+        for watch in self.watchers if self._used else ():
+            watch(self.recent[: self._used])
+        self._used = 0
+
     def report(self) -> dict[str, float]:
-        if not self._finished:
-            return {}
-        scores, lengths = zip(*self._finished, strict=True)
-        self._finished.clear()
-        return {"train/return": fmean(scores), "train/episode_length": fmean(lengths)}
+        self.flush()
+        finished, info = self.envs.drain()
+        report = {f"info/{key}": fmean(values) for key, values in info.items()}
+        if finished:
+            scores, lengths = zip(*finished, strict=True)
+            report |= {"train/return": fmean(scores), "train/episode_length": fmean(lengths)}
+        return report
+
+    def close(self) -> None:
+        self.envs.close()
+
+
+def _copies(env: gym.Env, recipe: EnvRecipe, spaces: Spaces, gamma: float, seed: int) -> Copies:
+    if recipe.vector == "subprocess":
+        from valueq.envs.workers import Workers
+
+        return Workers(recipe, spaces, gamma, seed)
+    if recipe.vector == "native" or (recipe.vector == "auto" and recipe.num_envs >= NATIVE_FROM):
+        from valueq.envs.native import Native, can_be_native
+
+        if can_be_native(recipe, spaces):
+            return Native(recipe.make_native(), spaces, gamma, seed)
+        if recipe.vector == "native":
+            raise UsageError(
+                "env.vector=native needs an environment with a vector entry point, flat Box "
+                "observations, Discrete actions, and no wrappers or horizon. Use env.vector=sync."
+            )
+    others = [recipe.make() for _ in range(1, recipe.num_envs)]
+    return Lockstep([env, *others], spaces, gamma, seed)

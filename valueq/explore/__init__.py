@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from valueq.compiled import Array
+from valueq.transitions import Transitions
 
 
 class Explorer(Protocol):
@@ -11,3 +12,14 @@ class Explorer(Protocol):
 
     def report(self) -> dict[str, float]:
         """The present settings, by TensorBoard tag."""
+
+
+class Bonus(Protocol):
+    """An intrinsic reward. It learns from what is observed, and is computed when replayed."""
+
+    def observe(self, block: Transitions) -> None: ...
+
+    def rewards(self, batch: Transitions) -> Array:
+        """What to add to each one-step transition's reward, as things stand now."""
+
+    def report(self) -> dict[str, float]: ...

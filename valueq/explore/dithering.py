@@ -9,6 +9,8 @@ from valueq.settings import NonNegative, Positive, Share
 
 
 class Dithering:
+    STATE = ("strength", "rng")
+
     def __init__(self, rule: int, name: str, strength: Ramp, rng: np.random.Generator) -> None:
         self.rule = rule
         self.name = name

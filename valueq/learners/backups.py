@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from valueq.bellman.targets import td_targets
 from valueq.compiled import Array
+from valueq.learners.losses import Loss
 from valueq.transitions import Transitions
 from valueq.values import Trainable
 
@@ -22,9 +22,13 @@ class Greedy:
     when the online network does.
     """
 
+    loss: Loss
     picks: Literal["online", "target"]
 
     def targets(self, batch: Transitions, online: Trainable, frozen: Trainable) -> Array:
-        values = frozen.values(batch.next_obs)
-        picks = online.values(batch.next_obs) if self.picks == "online" else values
-        return td_targets(batch.reward, batch.discount, picks, values, batch.next_legal)
+        outputs = frozen.outputs(batch.next_obs)
+        if self.picks == "online":
+            picks = online.values(batch.next_obs)
+        else:
+            picks = self.loss.readout.values(outputs)
+        return self.loss.targets(batch, picks, outputs)

@@ -10,22 +10,29 @@ class Cadence:
     All is reckoned from the clock, so the rate holds whatever the size of the blocks.
     """
 
-    def __init__(self, clock: Clock, warmup: int, every: int, repeats: int) -> None:
+    def __init__(
+        self, clock: Clock, warmup: int, every: int, repeats: int, key: str = "algo.train_every"
+    ) -> None:
         self.clock = clock
         self.warmup = warmup
         self.every = every
         self.repeats = repeats
         self.total = self.due(clock.steps)
         if self.total <= 0:
+            told = f"algo.warmup is {warmup} and " if warmup else ""
             raise UsageError(
                 f"steps={clock.steps} ends before the first update, at step {self._first()} "
-                f"(algo.warmup={warmup}, algo.train_every={every}), so nothing would be learned. "
+                f"({told}{key} is {every}), so nothing would be learned. "
                 "Raise steps, or lower those."
             )
 
     def due(self, step: int) -> int:
         """Updates due from the start up to `step`; at most 0 during the warm-up."""
         return self.repeats * (step // self.every - self.warmup // self.every)
+
+    def due_now(self) -> int:
+        """Parallel copies may overshoot the last step; the updates do not."""
+        return min(self.due(self.clock.step), self.total)
 
     def steps_to_next(self) -> int:
         step = self.clock.step

@@ -12,6 +12,8 @@ _COUNT, _ABSOLUTE_ERROR, _VALUE, _LOSS, _SAMPLES = range(5)
 class Tally:
     """`totals` holds four sums and then the newest TD errors, in one array for a kernel to fill."""
 
+    STATE = ("totals",)
+
     def __init__(self) -> None:
         self.totals = np.zeros(_SAMPLES + HISTOGRAM_SAMPLES)
 

@@ -1,9 +1,12 @@
 """Storing transitions and drawing batches from them."""
 
+from types import SimpleNamespace
 from typing import Protocol
 
 from valueq.compiled import Array
+from valueq.replay.frames import FrameRing
 from valueq.replay.ring import Ring
+from valueq.spaces import Spaces
 
 
 class Replay(Protocol):
@@ -16,3 +19,16 @@ class Replay(Protocol):
 
     def reprioritize(self, slots: Array, errors: Array) -> None:
         """Takes the unweighted errors of a batch just learned from."""
+
+
+class Copies(Protocol):
+    """What replay needs to know of the source."""
+
+    copies: int
+
+
+ONE_COPY: Copies = SimpleNamespace(copies=1)
+
+
+def ring_for(spaces: Spaces, capacity: int, copies: int) -> Ring:
+    return (FrameRing if spaces.observations.images else Ring)(spaces, capacity, copies)

@@ -4,8 +4,7 @@ import numpy as np
 
 from valueq.clock import Clock, Ramp
 from valueq.compiled import Array, kernel
-from valueq.replay import sum_tree
-from valueq.replay.ring import Ring
+from valueq.replay import ONE_COPY, Copies, ring_for, sum_tree
 from valueq.settings import Count, Positive, Share
 from valueq.spaces import Spaces
 
@@ -17,6 +16,8 @@ class PrioritizedReplay:
     A new transition gets the largest priority so far.
     """
 
+    STATE = ("ring", "rng", "beta", "tree", "largest", "admitted")
+
     def __init__(
         self,
         spaces: Spaces,
@@ -26,8 +27,9 @@ class PrioritizedReplay:
         alpha: Share,
         beta: Share,
         floor: Positive,
+        source: Copies = ONE_COPY,
     ) -> None:
-        self.ring = Ring(spaces, capacity)
+        self.ring = ring_for(spaces, capacity, source.copies)
         self.rng = rng
         self.alpha = alpha
         self.beta = Ramp(clock, beta, final=1.0, fraction=1.0)

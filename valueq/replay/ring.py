@@ -3,63 +3,110 @@
 import numpy as np
 
 from valueq.compiled import Array, kernel
-from valueq.memory import require_memory
+from valueq.machine import require_memory
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions, record_type
 
+NONE = -1
+
 
 class Ring:
-    """Holds single steps in the order they happened, and overwrites the oldest when full."""
+    """Holds single steps in the order they happened, and overwrites the oldest when full.
 
-    def __init__(self, spaces: Spaces, capacity: int) -> None:
-        record = record_type(spaces)
-        require_memory("buffer.capacity", capacity, record.itemsize)
+    `following[slot]` is how many slots later its episode's next step lies, or 0 if there is none
+    yet. That holds however the parallel copies take turns.
+    """
+
+    STATE = ("added", "records", "following", "open_steps")
+    GROWING = ("records", "following")
+
+    def __init__(self, spaces: Spaces, capacity: int, copies: int = 1) -> None:
+        self.spaces = spaces
         self.capacity = capacity
         self.added = 0
-        self.stored = Transitions.zeros(capacity, spaces)
+        record = self._record_type()
+        require_memory("buffer.capacity", capacity, record.itemsize + 4 + self._extra_bytes())
+        self.records = np.zeros(capacity, record)
+        self.stored = Transitions(self.records)
+        self.following = np.zeros(capacity, np.int32)
+        self.open_steps = np.full(copies, NONE)  # Each copy's newest step, if its episode goes on.
         assert record.fields is not None
         self._outcome_offset = record.fields["next_obs"][1]
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
+    def _record_type(self) -> np.dtype:
+        return record_type(self.spaces)
+
+    def _extra_bytes(self) -> int:
+        return 0
+
     def filled(self) -> Transitions:
         return self.stored[: len(self)]
 
     def add(self, block: Transitions) -> None:
-        _write(self.stored.bytes, self.added, block.bytes)
+        _write(self.stored.bytes, self.following, self.open_steps, self.added, block.bytes,
+               block.copy, block.ended)  # fmt: skip
         self.added += len(block.bytes)
 
-    def read(self, slots: Array, n_step: int, batch: Transitions) -> None:
-        """Fills `batch` with transitions that start at `slots` and span up to `n_step` steps."""
+    def cut_episodes(self) -> None:
+        """The next step of each copy does not follow on from its last."""
+        self.open_steps.fill(NONE)
+
+    def read(self, slots: Array, n_step: int, batch: Transitions) -> Array:
+        """Fills `batch` with transitions that start at `slots` and span up to `n_step` steps.
+
+        Returns the slot of each one's last step.
+        """
         stored = self.stored
         stored.bytes.take(slots, 0, batch.bytes, "clip")
-        if n_step > 1:
-            newest = (self.added - 1) % self.capacity
-            last = _fold(stored.reward, stored.discount, stored.ended, newest, slots, n_step,
-                         batch.reward, batch.discount)  # fmt: skip
-            _copy_outcomes(stored.bytes, last, self._outcome_offset, batch.bytes)
+        if n_step == 1:
+            return slots
+        last = _fold(
+            stored.reward,
+            stored.discount,
+            self.following,
+            slots,
+            n_step,
+            batch.reward,
+            batch.discount,
+        )
+        _copy_outcomes(stored.bytes, last, self._outcome_offset, batch.bytes)
+        return last
 
 
 @kernel
-def _copy(source: Array, destination: Array) -> None:
+def copy_bytes(source: Array, destination: Array) -> None:
     # A plain loop becomes a memcpy; slice assignment is slower both to compile and to run.
     for index in range(len(source)):
         destination[index] = source[index]
 
 
 @kernel
-def _write(ring: Array, added: int, block: Array) -> None:
+def _write(
+    ring: Array,
+    following: Array,
+    open_steps: Array,
+    added: int,
+    block: Array,
+    copies: Array,
+    ended: Array,
+) -> None:
     for row in range(len(block)):
-        _copy(block[row], ring[(added + row) % len(ring)])
+        step, before = added + row, open_steps[copies[row]]
+        copy_bytes(block[row], ring[step % len(ring)])
+        following[step % len(ring)] = 0
+        if before != NONE and step - before < len(ring):
+            following[before % len(ring)] = step - before
+        open_steps[copies[row]] = NONE if ended[row] else step
 
 
 @kernel
 def _fold(
     rewards: Array,
     discounts: Array,
-    ended: Array,
-    newest: int,
+    following: Array,
     slots: Array,
     n_step: int,
     returns: Array,
@@ -73,9 +120,9 @@ def _fold(
     for row in range(len(slots)):
         slot = slots[row]
         for _ in range(n_step - 1):
-            if ended[slot] or slot == newest:
+            if not following[slot]:
                 break
-            slot = (slot + 1) % len(rewards)
+            slot = (slot + following[slot]) % len(rewards)
             returns[row] += return_discounts[row] * rewards[slot]
             return_discounts[row] *= discounts[slot]
         last[row] = slot
@@ -85,4 +132,4 @@ def _fold(
 @kernel
 def _copy_outcomes(ring: Array, slots: Array, offset: int, batch: Array) -> None:
     for row in range(len(slots)):
-        _copy(ring[slots[row], offset:], batch[row, offset:])
+        copy_bytes(ring[slots[row], offset:], batch[row, offset:])

@@ -1,16 +1,23 @@
-"""Uniform replay (Lin 1992)."""
+"""Uniform replay (Lin 1992), and none at all."""
 
 import numpy as np
 
 from valueq.compiled import Array, kernel
-from valueq.replay.ring import Ring
-from valueq.settings import Count
+from valueq.replay import ONE_COPY, Copies, ring_for
+from valueq.settings import Count, Size
 from valueq.spaces import Spaces
+
+# Enough beyond a batch for a network to calibrate on.
+LATEST_MARGIN = 1000
 
 
 class UniformReplay:
-    def __init__(self, spaces: Spaces, rng: np.random.Generator, capacity: Count) -> None:
-        self.ring = Ring(spaces, capacity)
+    STATE = ("ring", "rng")
+
+    def __init__(
+        self, spaces: Spaces, rng: np.random.Generator, capacity: Count, source: Copies = ONE_COPY
+    ) -> None:
+        self.ring = ring_for(spaces, capacity, source.copies)
         self.rng = rng
 
     def sample(self, count: int) -> tuple[Array, Array]:
@@ -18,6 +25,29 @@ class UniformReplay:
 
     def reprioritize(self, slots: Array, errors: Array) -> None:
         pass
+
+
+class Latest:
+    """No replay: each batch is the newest transitions."""
+
+    STATE = ("ring",)
+
+    def __init__(self, spaces: Spaces, source: Copies, batch_size: Size) -> None:
+        self.ring = ring_for(spaces, batch_size * source.copies + LATEST_MARGIN, source.copies)
+
+    def sample(self, count: int) -> tuple[Array, Array]:
+        return _newest(count, self.ring.added, self.ring.capacity)
+
+    def reprioritize(self, slots: Array, errors: Array) -> None:
+        pass
+
+
+@kernel
+def _newest(count: int, added: int, capacity: int) -> tuple[Array, Array]:
+    slots = np.empty(count, np.int64)
+    for row in range(count):
+        slots[row] = max(added - count + row, 0) % capacity
+    return slots, np.ones(count)
 
 
 @kernel

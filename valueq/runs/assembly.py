@@ -11,6 +11,7 @@ from valueq.errors import UsageError, suggestion
 from valueq.settings import checked, locate
 
 Config = dict[str, Any]
+_WHO_USES = {"features": "Features are for net=linear, algo=linear_q and algo=lsvi."}
 
 
 class Assembly:
@@ -70,7 +71,7 @@ class Assembly:
             elif key in self.provided or _names_a_part(self.config.get(key)):
                 arguments[key] = self.part(key)
             elif parameter.default is parameter.empty and not _is_variadic(parameter):
-                arguments[key] = self._from_algo(name, key, kind)
+                arguments[key] = self.from_algo(key, kind, name)
         return factory(**arguments)
 
     def refuse_unused(self, run_keys: set[str]) -> None:
@@ -78,12 +79,15 @@ class Assembly:
         unused_keys = self.config["algo"].keys() - self._algo_keys_used
         self._refuse_unknown("algo", unused_keys, sorted(self._algo_keys_used))
         for name in sorted(self.config.keys() - self.parts.keys() - run_keys):
-            if _names_a_part(self.config[name]):
+            if _names_a_part(self.config[name]) or name in self.config["choices"]:
                 choice = self.config["choices"].get(name, "...")
-                raise UsageError(f"{self._setup()} has no {name}, so remove {name}={choice}.")
+                raise UsageError(
+                    f"{self._setup()} has no use for {name}, so remove {name}={choice} and its "
+                    f"keys. {_WHO_USES.get(name, 'For that, use algo=ddqn.')}"
+                )
             raise UsageError(f"Nothing reads the key {name}.{suggestion(name, self.config)}")
 
-    def _from_algo(self, name: str, key: str, kind: Any) -> Any:
+    def from_algo(self, key: str, kind: Any, name: str = "algo") -> Any:
         if key not in self.config["algo"]:
             raise UsageError(f"{self._setup(name)} needs {key}, which is not set.")
         self._algo_keys_used.add(key)

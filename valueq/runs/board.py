@@ -28,8 +28,11 @@ class Board:
         self._write(step=first_step, session_log=SessionLog(status=SessionLog.START))
         self._write(summary=hparams_pb(dict(_flatten(config)), trial_id=folder.name))
 
-    def log(self, step: int, report: Mapping[str, float | Array]) -> None:
-        """One event for the whole report, which costs a sixth of an event for each value."""
+    def log(self, step: int, report: Mapping[str, float | Array | bytes]) -> None:
+        """A number joins a curve, an array makes a histogram, and bytes are a PNG.
+
+        All go in one event, which costs a sixth as much as an event for each.
+        """
         values = [_summary_value(tag, value) for tag, value in report.items()]
         self._write(step=step, summary=Summary(value=values))
 
@@ -40,7 +43,9 @@ class Board:
         self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
 
 
-def _summary_value(tag: str, value: float | Array) -> Any:
+def _summary_value(tag: str, value: float | Array | bytes) -> Any:
+    if isinstance(value, bytes):
+        return Summary.Value(tag=tag, image=Summary.Image(encoded_image_string=value))
     if not isinstance(value, np.ndarray):
         return Summary.Value(tag=tag, simple_value=value)
     low, high = value.min(), value.max()

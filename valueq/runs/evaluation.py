@@ -1,5 +1,6 @@
 """Scoring the greedy policy, on an environment and a seed that training never touches."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import gymnasium as gym
@@ -7,7 +8,7 @@ import numpy as np
 
 from valueq.bellman.targets import best_action
 from valueq.envs.episode import Episode
-from valueq.settings import Count, CountOrZero
+from valueq.settings import Count, CountOrZero, Finite
 from valueq.spaces import Spaces
 from valueq.values import QFunction
 
@@ -20,11 +21,13 @@ class EvalSettings:
     episodes: Count
     periodic_episodes: Count
     max_steps: Count | None
+    target: Finite | None
 
 
 @dataclass
 class Score:
     returns: list[float]
+    lengths: list[int]
     cut: int
     max_steps: int
 
@@ -52,19 +55,28 @@ class Evaluator:
         self.env = env
         self.spaces = spaces
         self.seed = seed
-        time_limit = env.spec and env.spec.max_episode_steps
+        time_limit = (env.spec and env.spec.max_episode_steps) or spaces.observations.horizon
         self.max_steps = max_steps or time_limit or STEPS_WITHOUT_TIME_LIMIT
 
-    def score(self, q: QFunction, episodes: int, stop_if_cut: bool = False) -> Score:
+    def score(
+        self,
+        q: QFunction,
+        episodes: int,
+        stop_if_cut: bool = False,
+        watch: Callable[[Episode], None] | None = None,
+    ) -> Score:
         """Starts from the same seed each time, so that scores differ by the policy alone."""
-        episode = Episode(self.env, self.spaces, "evaluation")
+        episode = Episode(self.env, self.spaces, "evaluation", self.seed)
         obs, legal = episode.obs, episode.legal[0]
-        score = Score([], 0, self.max_steps)
+        score = Score([], [], 0, self.max_steps)
         while episode.number < episodes and not (stop_if_cut and score.cut):
-            episode.reset(None if episode.number else self.seed)
-            ended = False
+            episode.reset()
+            ended = 0
             while not ended and episode.length < self.max_steps:
-                _, _, ended = episode.step(best_action(q.values(obs)[0], legal))
+                if watch:
+                    watch(episode)
+                _, ended = episode.step(best_action(q.values(obs)[0], legal))
             score.returns.append(episode.score)
+            score.lengths.append(episode.length)
             score.cut += not ended
         return score

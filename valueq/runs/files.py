@@ -11,7 +11,6 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from valueq.compiled import Array
 from valueq.errors import UsageError
 
 FORMAT_VERSION = 1
@@ -35,7 +34,7 @@ def write_json(path: Path, data: Any) -> None:
         partial.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
 
 
-def write_arrays(path: Path, header: dict[str, Any], arrays: dict[str, Array]) -> None:
+def write_arrays(path: Path, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """A safetensors file, whose metadata holds the format version and `header` as JSON."""
     metadata = {"format_version": str(FORMAT_VERSION), "header": json.dumps(header)}
     dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
@@ -46,7 +45,7 @@ def write_arrays(path: Path, header: dict[str, Any], arrays: dict[str, Array]) -
             raise OSError(f"could not write {path}: {error}") from error
 
 
-def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}

@@ -1,17 +1,24 @@
 """The files in a run's folder."""
 
+import functools
+import json
 import platform
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import yaml
+from filelock import FileLock, Timeout
 
 import valueq
 from valueq.errors import UsageError
+from valueq.runs.files import replacing
 
-CONFIG, RESULT, TRACEBACK = "config.yaml", "result.json", "traceback.txt"
+CONFIG, RESULT, TRACEBACK, LOCK = "config.yaml", "result.json", "traceback.txt", ".lock"
 _VERSIONED = ("gymnasium", "hydra-core", "numba", "numpy", "scipy", "tensorboard", "torch")
 
 
@@ -38,21 +45,59 @@ def config_text(config: dict[str, Any]) -> str:
     return yaml.dump(config, Dumper=_ConfigDumper, sort_keys=False, allow_unicode=True)
 
 
-def claim(folder: Path, config: dict[str, Any]) -> None:
-    """Makes the folder this run's own. Of two runs that race for it, one is refused."""
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Keeps other processes from running in the folder. A killed process holds nothing."""
+    lock = FileLock(folder / LOCK, blocking=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with (folder / CONFIG).open("x", encoding="utf-8") as file:
-            file.write(config_text(config))
+        lock.acquire()
+    except Timeout:
+        raise UsageError(f"Another process is running in {folder}.") from None
     except OSError as error:
-        if (folder / CONFIG).exists() and isinstance(error, FileExistsError):
-            raise UsageError(
-                f"{folder} already holds a run, and a run never overwrites another. "
-                "Choose another hydra.run.dir."
-            ) from None
         raise UsageError(f"Cannot write a run to {folder}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
+def require_unused(folder: Path) -> None:
+    if (folder / CONFIG).exists():
+        raise UsageError(
+            f"{folder} already holds a run, and a run never overwrites another. Choose another "
+            f"hydra.run.dir, or go on with: valueq resume {shlex.quote(str(folder))}"
+        )
+
+
+def write_config(folder: Path, config: dict[str, Any]) -> None:
+    with replacing(folder / CONFIG) as partial:
+        partial.write_text(config_text(config), encoding="utf-8")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    path = folder / CONFIG
+    if not path.is_file():
+        raise UsageError(f"{folder} is not a run's folder: it has no {CONFIG}.")
+    try:
+        config = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(config, dict) or not {"choices", "env", "algo"} <= config.keys():
+        raise UsageError(f"{path} is not the config of a valueq run.")
+    return config
+
+
+def read_result(folder: Path) -> dict[str, Any] | None:
+    """None for a run that is still going, or was killed."""
+    path = folder / RESULT
+    try:
+        return json.loads(path.read_bytes()) if path.is_file() else None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid JSON: {error}") from None
+
+
+@functools.cache
 def versions() -> dict[str, str]:
     packages = {name: metadata.version(name) for name in _VERSIONED}
     return {"valueq": valueq.__version__, "python": platform.python_version(), **packages}

@@ -2,29 +2,40 @@
 
 import sys
 from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium as gym
 
 from valueq.clock import Clock
+from valueq.envs.finite import model_of
 from valueq.envs.making import EnvRecipe
+from valueq.envs.source import Source
 from valueq.errors import UsageError
 from valueq.learners import Learner
+from valueq.machine import Compute
+from valueq.mdp.problem import Problem
 from valueq.runs.assembly import Assembly, Config
 from valueq.runs.evaluation import EvalSettings, Evaluator
-from valueq.settings import Count, Seed, Size, checked
-from valueq.trainer import Source
+from valueq.settings import Count, CountOrZero, Seed, Share, Size, checked
+from valueq.spaces.grid import MOST_CELLS
 
 _RUN_SETTINGS: dict[str, Any] = {
     "seed": Seed,
     "steps": Count,
     "device": Literal["auto", "cpu", "cuda"],
     "engine": Literal["auto", "torch"],
-    "threads": Size,
+    "threads": Size | None,
     "log_every": Count | None,
 }
-_RUN_SECTIONS = {"choices", "env", "eval"}
+_RUN_SECTIONS = {"choices", "env", "eval", "checkpoint"}
+
+
+@dataclass
+class CheckpointSettings:
+    every: CountOrZero | None
 
 
 class Parts:
@@ -35,33 +46,75 @@ class Parts:
         settings = {key: checked(key, config.get(key), kind) for key, kind in _RUN_SETTINGS.items()}
         self.config = config | settings
         self.clock = Clock(settings["steps"])
+        self.compute = Compute(settings["engine"], settings["device"], settings["threads"])
         self._cleanup = cleanup
-        assembly = Assembly(
-            self.config,
-            settings["seed"],
-            provided={
-                "clock": lambda: self.clock,
-                "env": lambda: self.env,
-                "spaces": lambda: self.spaces,
-                "device": lambda: settings["device"],
-                "engine": lambda: settings["engine"],
-            },
-        )
+        provided = {
+            name: lambda name=name: getattr(self, name)
+            for name in ("clock", "compute", "env", "recipe", "spaces", "problem")
+        }
+        provided["known_mdp"] = lambda: self.known_problem and self.known_problem.mdp  # type: ignore[misc]
+        assembly = Assembly(self.config, settings["seed"], provided)  # type: ignore[arg-type]
+
         self.eval: EvalSettings = assembly.build("eval", config.get("eval"), EvalSettings)
+        self.checkpoint = assembly.build("checkpoint", config.get("checkpoint"), CheckpointSettings)
         self.recipe: EnvRecipe = assembly.build("env", config.get("env"), EnvRecipe)
-        self.env = self._make_env()
-        self.spaces = self.recipe.spaces_of(self.env)
+        horizon = (
+            assembly.from_algo("horizon", Size | None) if "horizon" in config["algo"] else None
+        )
+        self.gamma = assembly.from_algo("gamma", Share)
+        self.env, self._evaluation_env = self._make_env(), self._make_env()
+        self.spaces = self.recipe.spaces_of(self.env, horizon)
         self.source: Source = assembly.part("source")
+        cleanup.callback(self.source.close)
         self.learner: Learner = assembly.part("algo")
         assembly.refuse_unused(_RUN_SETTINGS.keys() | _RUN_SECTIONS)
-        for key, plain in (("device", "cpu"), ("engine", "auto")):
-            if settings[key] not in ("auto", plain) and key not in assembly.parts:
-                raise UsageError(f"{key}={settings[key]} is for networks, and this run has none.")
+        self._refuse_ignored(has_network="compute" in assembly.parts)
+        self.config["threads"] = self.compute.threads or 1
         seed = int(assembly.generator("eval").integers(2**31))
-        self.evaluator = Evaluator(self._make_env(), self.spaces, seed, self.eval.max_steps)
+        self.evaluator = Evaluator(self._evaluation_env, self.spaces, seed, self.eval.max_steps)
+
+    @cached_property
+    def problem(self) -> Problem:
+        try:
+            mdp = model_of(self._evaluation_env)
+        except UsageError as error:
+            raise UsageError(
+                f"This needs the model of {self.recipe.id}. {error} Use an environment with one, "
+                "such as FrozenLake-v1 or an .npz file, or a method that learns from samples, "
+                "such as algo=q_learning or algo=ddqn."
+            ) from None
+        horizon = self.spaces.observations.horizon
+        if mdp.states * (horizon or 1) > 4 * MOST_CELLS:
+            raise UsageError(f"States times algo.horizon must be at most {4 * MOST_CELLS:,}.")
+        return Problem(mdp, self.gamma, horizon)
+
+    @cached_property
+    def known_problem(self) -> Problem | None:
+        try:
+            return None if self.recipe.clip_rewards else self.problem
+        except UsageError:
+            return None
 
     def _make_env(self) -> gym.Env:
         return self._cleanup.enter_context(self.recipe.make())
+
+    def _refuse_ignored(self, has_network: bool) -> None:
+        source, recipe, choices = self.source, self.recipe, self.config["choices"]
+        if source.counts_iterations == self.learner.NEEDS_DATA:
+            raise UsageError(
+                f"algo={choices['algo']} cannot use source={choices.get('source')}. Planners take "
+                "source=iterations, and all other methods take one of the rest."
+            )
+        if not source.plays_episodes and (
+            recipe.num_envs > 1 or recipe.vector != "auto" or recipe.clip_rewards
+        ):
+            raise UsageError(
+                "This run plays no episodes, so remove env.num_envs, env.vector and "
+                "env.clip_rewards, or use a method that does, such as algo=q_learning."
+            )
+        for key, plain in (("device", "cpu"), ("engine", "auto")):
+            if self.config[key] not in ("auto", plain) and not has_network:
+                raise UsageError(f"{key}={self.config[key]} is for networks; this run has none.")
 
 
 def find_modules_in_working_directory() -> None:

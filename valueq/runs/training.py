@@ -1,25 +1,28 @@
-"""One run from start to finish: the trainer loop, and all that watches it."""
+"""One run from start to finish: the trainer loop, and all that happens around it."""
 
 import logging
 import math
+import shlex
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from valueq.compiled import CompileTimer, watch_compiler
-from valueq.errors import RunError
+from valueq.envs.rollout import Rollout
+from valueq.errors import RunError, UsageError
 from valueq.learners import Report
+from valueq.runs import checkpoint, policy_file
 from valueq.runs import folder as files
-from valueq.runs import policy_file
 from valueq.runs.assembly import Config
-from valueq.runs.board import Board
-from valueq.runs.evaluation import Score
+from valueq.runs.duties import Duty, Thrifty
 from valueq.runs.files import write_json
 from valueq.runs.folder import Run
+from valueq.runs.monitor import Monitor
 from valueq.runs.parts import Parts
 from valueq.runs.process import Interrupted, compute_threads, deferred_signals
+from valueq.settings import Count, checked
 from valueq.trainer import train
 
 log = logging.getLogger("valueq")
@@ -29,16 +32,42 @@ OnProgress = Callable[[int, int, Report], None]
 
 REPORTS_PER_RUN, LONGEST_REPORT_PERIOD = 100, 10_000
 EVALUATIONS_PER_RUN = 10
+STEPS_BETWEEN_LOOKS_AT_THE_TIME = 100
 
 
 def run(config: Config, folder: Path, on_progress: OnProgress | None = None) -> Run:
     """Raises UsageError before the folder is made, and RunError or Interrupted after."""
+    files.require_unused(folder)
+    with _prepared(config, folder, on_progress) as training, files.held(folder):
+        files.require_unused(folder)
+        return training.run()
+
+
+def resume(folder: Path, steps: object = None, on_progress: OnProgress | None = None) -> Run:
+    """Goes on from the last checkpoint, or from the start if the run was killed before one."""
+    config = files.read_config(folder)
+    with files.held(folder):
+        result = files.read_result(folder)
+        is_finished = result is not None and result["status"] == "finished"
+        wanted = config["steps"] if steps is None else checked("steps", steps, Count)
+        if result and is_finished and wanted == config["steps"]:
+            log.info(f"{folder} has finished already. To train it further, give steps=N.")
+            return Run(folder, result)
+        with _prepared(config | {"steps": wanted}, folder, on_progress) as training:
+            if (folder / checkpoint.FILE_NAME).exists():
+                training.load_checkpoint(same_length=wanted == config["steps"])
+            elif is_finished:
+                raise UsageError(f"{folder} has no {checkpoint.FILE_NAME} to go on from.")
+            return training.run()
+
+
+@contextmanager
+def _prepared(config: Config, folder: Path, on_progress: OnProgress | None) -> Iterator["Training"]:
     with ExitStack() as cleanup:
         compiler = cleanup.enter_context(watch_compiler(_announce_compiling))
         parts = Parts(config, cleanup)
         cleanup.enter_context(compute_threads(parts.config["threads"]))
-        files.claim(folder, parts.config)
-        return Training(parts, folder, compiler, on_progress).run(cleanup)
+        yield Training(parts, folder, compiler, on_progress)
 
 
 def _announce_compiling() -> None:
@@ -46,29 +75,49 @@ def _announce_compiling() -> None:
 
 
 class Training:
+    STATE = ("clock", "source", "learner", "monitor", "seconds", "is_done")
+
     def __init__(
         self, parts: Parts, folder: Path, compiler: CompileTimer, on_progress: OnProgress | None
     ) -> None:
         self.parts = parts
-        self.clock = parts.clock
+        self.clock, self.source, self.learner = parts.clock, parts.source, parts.learner
         self.folder = folder
         self.compiler = compiler
         self.on_progress = on_progress
+        self.monitor = Monitor(parts, folder)
         self.seconds = 0.0
-        self.best = -math.inf
-        self.reported_step, self.reported_seconds = 0, 0.0
+        self.is_done = False
 
-    def run(self, cleanup: ExitStack) -> Run:
+    def load_checkpoint(self, same_length: bool) -> None:
+        checkpoint.load(self.folder, self)
+        if self.is_done and same_length:
+            self.clock.finish()
+        elif self.clock.steps <= self.clock.step:
+            raise UsageError(f"{self.folder} is at step {self.clock.step:,}; steps must be more.")
+        if isinstance(self.source, Rollout) and not self.source.envs.continued:
+            self.learner.cut_episodes()
+            log.warning(
+                "The environment did not repeat its last episode from its generator and actions, "
+                "so a new episode begins. The run will differ from an unbroken one."
+            )
+
+    def run(self) -> Run:
         try:
-            self.board = Board(self.folder, self.parts.config, self.clock.step + 1)
-            cleanup.callback(self.board.close)
-            with deferred_signals() as signals:
-                self._loop(signals)
-                self._save_policy("final")
-            if signals:
-                message = f"Stopped at step {self.clock.step:,}. The run so far is in {self.folder}"
-                raise Interrupted(message, signals[0])
-            return self._conclude("finished", eval=self._evaluate_finally().summary())
+            if (self.folder / files.RESULT).exists():
+                self._conclude("interrupted")  # True until it ends, even if it is killed.
+            files.write_config(self.folder, self.parts.config)
+            with closing(self.monitor.open()):
+                with deferred_signals() as signals:
+                    self._loop(signals)
+                    self.is_done = self.clock.step >= self.clock.steps
+                    self._checkpoint()
+                    policy_file.save(
+                        self.folder, "final", self.parts.spaces, self.learner.estimate()
+                    )
+                if signals:
+                    raise Interrupted(self._how_to_go_on(), signals[0])
+                return self._conclude("finished", **self.monitor.conclude())
         except KeyboardInterrupt:
             self._conclude("interrupted")
             raise
@@ -76,68 +125,58 @@ class Training:
             raise self._failure(error) from error
 
     def _loop(self, signals: list[int]) -> None:
-        duties = self._duties()
-        due = 0
-        self._lap_started = self._now()
-        for step in train(self.parts.source, self.parts.learner, self.clock):
+        duties, due = self._duties(), 0
+        self._lap = self.clock.step, self._now()
+        for step in train(self.source, self.learner, self.clock):
             if signals:
                 break
             if step >= due and step < self.clock.steps:
                 due = min(duty.perform_if_due(step) for duty in duties)
         self._report()
 
-    def _duties(self) -> list["Duty"]:
-        steps, every = self.clock.steps, self.parts.eval.every
-        report_period = min(math.ceil(steps / REPORTS_PER_RUN), LONGEST_REPORT_PERIOD)
-        eval_period = math.ceil(steps / EVALUATIONS_PER_RUN) if every is None else every
-        periods = [
-            (self._report, self.parts.config["log_every"] or report_period),
-            (self._evaluate_periodically, eval_period),
-        ]
-        return [Duty(action, period, self.clock.step) for action, period in periods if period]
+    def _duties(self) -> list[Duty]:
+        parts, step, steps = self.parts, self.clock.step, self.clock.steps
+        by_iteration = self.source.counts_iterations
+        spread = min(math.ceil(steps / REPORTS_PER_RUN), LONGEST_REPORT_PERIOD)
+        period = parts.config["log_every"] or (None if by_iteration else spread)
+        duties = [Duty(self._report, period, step)]
+        if parts.eval.every != 0:
+            period = parts.eval.every or math.ceil(steps / EVALUATIONS_PER_RUN)
+            duties.append(Duty(self.monitor.evaluate_periodically, period, step))
+        if parts.checkpoint.every is None:
+            period = 1 if by_iteration else STEPS_BETWEEN_LOOKS_AT_THE_TIME
+            duties.append(Duty(Thrifty(self._checkpoint), period, step))
+        elif parts.checkpoint.every:
+            duties.append(Duty(self._checkpoint, parts.checkpoint.every, step))
+        return duties
 
     def _now(self) -> float:
         return time.perf_counter() - self.compiler.seconds
 
     def _report(self) -> None:
-        step, now = self.clock.step, self._now()
-        self.seconds += now - self._lap_started
-        self._lap_started = now
-        speed = (step - self.reported_step) / (self.seconds - self.reported_seconds)
-        self.reported_step, self.reported_seconds = step, self.seconds
-        report: Report = {
-            **self.parts.source.report(),
-            **self.parts.learner.report(),
-            "time/steps_per_second": speed,
-        }
-        self.board.log(step, report)
-        if self.on_progress:
-            self.on_progress(step, self.clock.steps, report)
+        (first_step, started), step, now = self._lap, self.clock.step, self._now()
+        self._lap = step, now
+        self.seconds += now - started
+        if step > first_step:
+            report = self.monitor.report(speed=(step - first_step) / (now - started))
+            if self.on_progress:
+                self.on_progress(step, self.clock.steps, report)
 
-    def _evaluate_periodically(self) -> None:
-        episodes = min(self.parts.eval.episodes, self.parts.eval.periodic_episodes)
-        self._evaluate(episodes, stop_if_cut=True)
+    def _checkpoint(self) -> None:
+        if isinstance(self.source, Rollout):
+            self.source.flush()
+        checkpoint.save(self.folder, self)
 
-    def _evaluate_finally(self) -> Score:
-        score = self._evaluate(self.parts.eval.episodes, stop_if_cut=False)
-        if score.cut:
-            log.warning(score.cut_note())
-        return score
-
-    def _evaluate(self, episodes: int, stop_if_cut: bool) -> Score:
-        score = self.parts.evaluator.score(self.parts.learner.estimate(), episodes, stop_if_cut)
-        self.board.log(self.clock.step, {"eval/return": score.mean})
-        if score.mean >= self.best:
-            self._save_policy("best")
-            self.best = score.mean
-        return score
-
-    def _save_policy(self, which: policy_file.Which) -> None:
-        policy_file.save(self.folder, which, self.parts.spaces, self.parts.learner.estimate())
+    def _how_to_go_on(self) -> str:
+        command = f"valueq resume {shlex.quote(str(self.folder))}"
+        return f"Stopped at step {self.clock.step:,}. To go on: {command}"
 
     def _failure(self, error: Exception) -> RunError:
-        cause = str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
+        known = isinstance(error, RunError | OSError)
+        cause = str(error) if known else f"{type(error).__name__}: {error}"
         message = f"The run failed at step {self.clock.step:,}: {cause}."
+        if (self.folder / checkpoint.FILE_NAME).exists():
+            message += " Its last checkpoint is intact, for valueq resume."
         with suppress(OSError):  # The failure may be a full disk.
             self._conclude("failed", error=message)
             path = self.folder / files.TRACEBACK
@@ -153,7 +192,7 @@ class Training:
             "env": config["env"]["id"],
             "seed": config["seed"],
             "steps": self.clock.step,
-            "updates": self.parts.learner.updates,
+            "updates": self.learner.updates,
             "train_seconds": self.seconds,
             "eval": None,
             **outcome,
@@ -161,22 +200,3 @@ class Training:
         }
         write_json(self.folder / files.RESULT, result)
         return Run(self.folder, result)
-
-
-class Duty:
-    """Something done at the first chance on or after each multiple of `period` steps."""
-
-    def __init__(self, action: Callable[[], None], period: int, step: int) -> None:
-        self.action = action
-        self.period = period
-        self.due = self._next_after(step)
-
-    def perform_if_due(self, step: int) -> int:
-        """Returns the step at which it is next due."""
-        if step >= self.due:
-            self.action()
-            self.due = self._next_after(step)
-        return self.due
-
-    def _next_after(self, step: int) -> int:
-        return (step // self.period + 1) * self.period

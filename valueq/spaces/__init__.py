@@ -15,16 +15,23 @@ class Spaces:
     """What a policy sees and what it can do."""
 
     def __init__(
-        self, observation_space: gym.Space, action_space: gym.Space, action_bins: int | None = None
+        self,
+        observation_space: gym.Space,
+        action_space: gym.Space,
+        action_bins: int | None = None,
+        horizon: int | None = None,
     ) -> None:
-        self.observations = Observations(observation_space)
+        self.observations = Observations(observation_space, horizon)
         self.actions = Actions(action_space, action_bins)
+        # How many frames an observation stacks on its first axis, for replay to store each once.
+        self.stacked_frames = 1
 
     def describe(self) -> dict[str, Any]:
         return {
             "observations": describe(self.observations.space),
             "actions": describe(self.actions.space),
             "action_bins": self.actions.bins,
+            "horizon": self.observations.horizon,
         }
 
     @classmethod
@@ -33,4 +40,5 @@ class Spaces:
             restore(description["observations"]),
             restore(description["actions"]),
             description["action_bins"],
+            description["horizon"],
         )

@@ -1,4 +1,4 @@
-"""Observations of any supported space, as one row of float32 columns."""
+"""Observations of any supported space, as one row of an array."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +11,10 @@ from valueq.errors import UsageError
 
 # Up to here, float32 holds every whole number.
 MOST_CLASSES = 2**24
+# Larger bounds stand for "unbounded", and say nothing about the scale.
+LARGEST_REAL_BOUND = 1e9
+# The shortest side of an image: with channels, and for a plain matrix of bytes.
+SMALLEST_IMAGE, SMALLEST_GREY_IMAGE = 5, 16
 
 Path = tuple[Any, ...]
 
@@ -20,18 +24,23 @@ class BadObservation(ValueError):
 
 
 class Field:
-    """One array or number within an observation, and the columns that hold it.
+    """One array or number within an observation.
 
-    A categorical column holds the class's index from 0, whatever the space's `start`.
+    A class is held as its index from 0, whatever the space's `start`.
     """
 
-    def __init__(self, path: Path, space: spaces.Space, first_column: int) -> None:
+    place: slice  # Its columns or, for an image, its bytes.
+
+    def __init__(self, path: Path, space: spaces.Space) -> None:
         self.path = path
         self.space = space
         self.name = "observation" + "".join(f"[{key!r}]" for key in path)
         self.shape = space.shape or ()
         self.size = int(np.prod(self.shape))
-        self.columns = slice(first_column, first_column + self.size)
+        self.channel_axes = _channel_axes(space)
+        self.is_image = self.channel_axes is not None
+        compact = self.is_image and np.dtype(space.dtype).itemsize == 1
+        self.dtype = np.dtype(space.dtype if compact else np.float32)
         self.categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
         low: Any
         high: Any
@@ -55,49 +64,82 @@ class Field:
         if self.categorical and self.high.max() >= MOST_CLASSES:
             raise UsageError(f"The {self.name} has over {MOST_CLASSES:,} classes; use a Box.")
 
-    def write(self, value: Any, row: Array) -> None:
+    def write(self, value: Any, columns: Array) -> None:
         array = np.asarray(value)
         if array.shape != self.shape and (array.size, self.size) != (1, 1):
             raise BadObservation(f"the {self.name} has shape {array.shape}, not {self.shape}")
         if array.dtype.kind not in "biuf":
             raise BadObservation(f"the {self.name} is {value!r}, which is not numeric")
-        columns = row[self.columns]
         columns[:] = (array - self.start if self.categorical else array).ravel()
         if self.categorical:
             if not _are_indexes(columns, self.high):
                 raise BadObservation(f"the {self.name} is {value}, which is outside {self.space}")
-        elif (column := _first_non_finite(columns)) >= 0:
+        elif self.dtype.kind == "f" and (column := _first_non_finite(columns)) >= 0:
             raise BadObservation(f"the {self.name} holds {columns[column]} at position {column}")
 
 
 class Observations:
-    """Per column: `low`, `high`, whether it is `whole`, and its `classes` (0 for a quantity)."""
+    """A row is `size` float32 columns: the observation's `own_size`, then the time if there is a
+    horizon. Where there are images, a row is bytes: those of the columns, then of each image.
 
-    def __init__(self, space: spaces.Space) -> None:
+    Per column: `low`, `high`, whether it is `whole`, and its `classes` (0 for a quantity).
+    """
+
+    def __init__(self, space: spaces.Space, horizon: int | None = None) -> None:
         self.space = space
-        self.fields: list[Field] = []
+        self.horizon = horizon
+        self.fields = [Field(path, leaf) for path, leaf in _leaves(space, ())]
+        if not self.fields or not all(field.size for field in self.fields):
+            raise UsageError(f"The observation space {space} is empty, or has an empty part.")
+        self.images = [field for field in self.fields if field.is_image]
+        self.vectors = [field for field in self.fields if not field.is_image]
+        columns = self.vectors + ([Field(("time",), spaces.Discrete(horizon))] if horizon else [])
         self.size = 0
-        for path, leaf in _leaves(space, ()):
-            self.fields.append(Field(path, leaf, self.size))
-            self.size += self.fields[-1].size
-        if self.size == 0:
-            raise UsageError(f"The observation space {space} is empty.")
-        sizes = [field.size for field in self.fields]
-        self.low = np.concatenate([field.low for field in self.fields])
-        self.high = np.concatenate([field.high for field in self.fields])
-        self.whole = np.repeat([field.whole for field in self.fields], sizes)
-        categorical = np.repeat([field.categorical for field in self.fields], sizes)
+        for field in columns:
+            field.place = slice(self.size, self.size + field.size)
+            self.size = field.place.stop
+        self.own_size = self.size - bool(horizon)
+        sizes = [field.size for field in columns]
+        self.low = np.concatenate([[], *(field.low for field in columns)])
+        self.high = np.concatenate([[], *(field.high for field in columns)])
+        self.whole = np.repeat([field.whole for field in columns], sizes).astype(bool)
+        categorical = np.repeat([field.categorical for field in columns], sizes)
         self.classes = np.where(categorical, self.high + 1, 0).astype(np.int64)
 
+        self.dtype = np.dtype(np.uint8 if self.images else np.float32)
+        self.width = 4 * self.size if self.images else self.size
+        for image in self.images:
+            image.place = slice(self.width, self.width + image.size * image.dtype.itemsize)
+            self.width = image.place.stop + -image.place.stop % 4
+
         # The two commonest spaces are written on every step, so they get a short cut.
-        self._vector_shape = space.shape if isinstance(space, spaces.Box) else None
+        is_vector = isinstance(space, spaces.Box) and space.shape == (self.width,)
+        self._vector_shape = space.shape if is_vector else None
         self._states = int(space.n) if isinstance(space, spaces.Discrete) else 0
         self._first_state = self.fields[0].start
+
+    def zeros(self, count: int) -> Array:
+        return np.zeros((count, self.width), self.dtype)
+
+    def columns(self, rows: Array) -> Array:
+        """A view of the float32 columns of one row or many."""
+        return rows[..., : 4 * self.size].view(np.float32) if self.images else rows
+
+    def part(self, rows: Array, field: Field) -> Array:
+        """A flat view of one field."""
+        if field.is_image:
+            return rows[..., field.place].view(field.dtype)
+        return self.columns(rows)[..., field.place]
+
+    def split(self, rows: Array) -> list[Array]:
+        """Views of the columns and of each image, which is what a network takes."""
+        images = [self.part(rows, field).reshape(-1, *field.shape) for field in self.images]
+        return [self.columns(rows), *images]
 
     def write(self, observation: Any, row: Array) -> None:
         """Copies an observation, as the environment gives it, into `row`."""
         kind = type(observation)
-        if kind is np.ndarray and observation.shape == self._vector_shape == row.shape:
+        if kind is np.ndarray and observation.shape == self._vector_shape:
             row[:] = observation
             if _first_non_finite(row) < 0:
                 return
@@ -106,7 +148,22 @@ class Observations:
             if 0 <= index < self._states:
                 return
         for field in self.fields:
-            field.write(_follow(observation, field), row)
+            field.write(_follow(observation, field), self.part(row, field))
+
+
+def _channel_axes(space: spaces.Space) -> tuple[int, ...] | None:
+    """For an image, the axes that are not its height and width. Frames stack on the first."""
+    if not isinstance(space, spaces.Box) or not 2 <= len(space.shape) <= 4:
+        return None
+    shape = space.shape
+    if len(shape) == 2:
+        return () if space.dtype == np.uint8 and min(shape) >= SMALLEST_GREY_IMAGE else None
+    stack = len(shape) - 3
+    first, middle, last = shape[stack:]
+    channels_last = last <= first or first == middle != last
+    axes = (*range(stack), len(shape) - 1 if channels_last else stack)
+    sides = [side for axis, side in enumerate(shape) if axis not in axes]
+    return axes if min(sides) >= SMALLEST_IMAGE else None
 
 
 def _leaves(space: spaces.Space, path: Path) -> Iterator[tuple[Path, spaces.Space]]:

@@ -1,5 +1,7 @@
 """Adam (Kingma and Ba 2015) and target mixing, on a network's flat weights."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,8 +17,14 @@ FLUSH_PERIOD = 256
 NEGLIGIBLE_MOMENTS = (1e-20, 1e-32)
 
 
+def adam_for(weights: Tensor, gradient: Tensor) -> Any:
+    return (CompiledAdam if weights.is_cpu else TorchAdam)(weights, gradient)
+
+
 class CompiledAdam:
     """For the CPU, where it takes a fiftieth of the time of torch's on a small network."""
+
+    STATE = ("moments", "steps")
 
     def __init__(self, weights: Tensor, gradient: Tensor) -> None:
         self.weights, self.gradient = weights.numpy(), gradient.numpy()
@@ -36,6 +44,8 @@ class CompiledAdam:
 
 class TorchAdam:
     """For any other device."""
+
+    STATE = ("moments", "steps")
 
     def __init__(self, weights: Tensor, gradient: Tensor) -> None:
         self.weights, self.gradient = weights, gradient

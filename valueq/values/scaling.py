@@ -3,13 +3,11 @@
 import numpy as np
 
 from valueq.compiled import Array
-from valueq.spaces import Observations
+from valueq.spaces.observations import LARGEST_REAL_BOUND, Observations
 
 FEWEST_SAMPLES = 100
-# Larger bounds stand for "unbounded", and say nothing about the scale.
-LARGEST_REAL_BOUND = 1e9
-# Each change of unit disturbs learning a little, so only a clear outgrowing makes one.
-OUTGROWN = 4.0
+# Each change of scale disturbs learning a little, so only a clear outgrowing makes one.
+OUTGROWN_INPUT, OUTGROWN_UNIT = 2.0, 4.0
 
 
 def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array]:
@@ -27,4 +25,4 @@ def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array]:
 def value_unit(rewards: Array, present: float | None) -> float | None:
     """The rewards' root mean square, where that should replace the `present` unit."""
     size = float(np.sqrt(np.mean(np.square(rewards))))
-    return size if size > OUTGROWN * (present or 0) else None
+    return size if size > OUTGROWN_UNIT * (present or 0) else None

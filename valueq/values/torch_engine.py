@@ -1,67 +1,92 @@
-"""Runs any network on any device, by autograd."""
+"""Runs any network by autograd."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from valueq.compiled import Array
-from valueq.values.engine import Engine
-from valueq.values.network import Inputs, Network
-
-if TYPE_CHECKING:
-    from valueq.values.neural import Neural
+from valueq.values.engine import Engine, seeded_torch, view_in
 
 Stage = Callable[[Tensor], Tensor]
 
 
 class TorchEngine(Engine):
-    def __init__(self, network: Network, neural: "Neural") -> None:
-        super().__init__(network.eval(), neural)
-        self._training = [_direct(stage, detach=False) for stage in network.stages()]
-        self._inference = [_direct(stage, detach=True) for stage in network.stages()]
-        self._unit, self._width = network.unit, network.outputs
-        self._device = None if self.weights.is_cpu else self.weights.device
-        for weight in self.parameters:
-            layout = weight.shape, weight.stride(), weight.storage_offset()
-            weight.grad = self.gradient.as_strided(*layout)
+    STATE = (*Engine.STATE, "rng")
 
-    def values(self, obs: Array) -> Array:
-        return self._in_units(self._through(self._inference, obs))
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        network = self.network.eval()
+        self.rng: np.random.Generator = self.neural.rng.spawn(1)[0]
+        # A user's layers may use dropout or batch norm, and so need a mode and a generator.
+        self._has_own_layers = bool(self.neural.body or self.neural.encoder)
+        self._training = [_direct(layer, detach=False) for layer in network.layers]
+        self._inference = [_direct(layer, detach=True) for layer in network.layers]
+        observations = self.neural.spaces.observations
+        self._split, front = observations.split, network.inputs.forward
+        self._inputs, self._detached_inputs = (
+            front,
+            torch.no_grad()(front) if observations.images else front,
+        )
+        self._unit, self._width = network.unit, network.outputs
+        for weight in self.parameters:
+            weight.grad = view_in(self.gradient, weight)
+
+    def outputs(self, obs: Array) -> Array:
+        return self._in_units(self._infer(*self._tensors(obs)))
 
     def forward(self, obs: Array) -> Array:
-        with torch.enable_grad():
-            self._outputs = self._through(self._training, obs)
-        return self._in_units(self._outputs.detach())
+        if not self._has_own_layers:
+            return self._in_units(self._record(*self._tensors(obs)))
+        with seeded_torch(self.rng):
+            self.network.train()
+            outputs = self._record(*self._tensors(obs))
+            self.network.eval()
+        return self._in_units(outputs)
 
-    def _backward(self, gradient: Array) -> None:
-        self.gradient.zero_()
-        slopes = gradient.reshape(self._outputs.shape) / self._unit.item()
-        self._outputs.backward(self._tensor(slopes))
+    def backward(self, gradient: Array) -> None:
+        self._propagate(
+            torch.from_numpy(gradient.reshape(self._recorded.shape) / self._unit.item())
+        )
 
-    def _through(self, stages: list[Stage], obs: Array) -> Tensor:
-        tensor = self._tensor(obs)
-        for stage in stages:
+    def input_gradient(self) -> Array:
+        assert self._features.grad is not None
+        return self._features.grad.numpy(force=True)
+
+    def _infer(self, *parts: Tensor) -> Tensor:
+        tensor = self._detached_inputs(*parts)
+        for stage in self._inference:
             tensor = stage(tensor)
         return tensor
 
+    def _record(self, *parts: Tensor) -> Tensor:
+        with torch.enable_grad():
+            tensor = self._inputs(*parts)
+            if self.tracks_inputs:
+                self._features = tensor.requires_grad_()
+            for stage in self._training:
+                tensor = stage(tensor)
+        self._recorded = tensor
+        return tensor.detach()
+
+    def _propagate(self, slopes: Tensor) -> None:
+        self.gradient.zero_()
+        self._recorded.backward(slopes.to(self.gradient.device))
+
+    def _tensors(self, obs: Array) -> list[Tensor]:
+        return [torch.from_numpy(part) for part in self._split(obs)]
+
     def _in_units(self, outputs: Tensor) -> Array:
-        array = (outputs.cpu() if self._device else outputs).numpy()
-        return array.reshape(-1, self._width) * self._unit.item()
-
-    def _tensor(self, array: Array) -> Tensor:
-        tensor = torch.from_numpy(array)
-        return tensor.to(self._device) if self._device else tensor
+        return np.ascontiguousarray(outputs.numpy().reshape(-1, self._width) * self._unit.item())
 
 
-def _direct(stage: nn.Module, detach: bool) -> Stage:
+def _direct(layer: nn.Module, detach: bool) -> Stage:
     """The commonest layers as plain functions. Calling a small module costs more than its work."""
-    if type(stage) is nn.Linear and stage.bias is not None:
-        weight, bias = (each.detach() if detach else each for each in (stage.weight, stage.bias))
+    if type(layer) is nn.Linear and layer.bias is not None:
+        weight, bias = (each.detach() if detach else each for each in (layer.weight, layer.bias))
         return lambda x: nn.functional.linear(x, weight, bias)
-    if type(stage) is nn.ReLU:
+    if type(layer) is nn.ReLU:
         return torch.relu
-    if type(stage) is Inputs:
-        return stage.forward
-    return torch.no_grad()(stage) if detach else stage
+    return torch.no_grad()(layer) if detach else layer

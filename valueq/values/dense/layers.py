@@ -10,8 +10,90 @@ ZERO, ONE = np.float32(0), np.float32(1)
 LAYER_NORM_EPSILON = np.float32(1e-5)
 # Beyond this, tanh is 1 to float32's precision.
 TANH_SATURATION = np.float32(9)
-# For a layer wider than this on both sides, BLAS gains more from a transposed copy than it costs.
-THIN = 12
+# Unless a layer is this thin or this small, BLAS gains more from a transposed copy than it costs.
+THIN, SMALL = 12, 1200
+
+
+@kernel_vectorized
+def place_inputs(obs: Array, classes: Array, scales: Array, x: Array) -> None:
+    """The twin of the `Inputs` module and, if `x` has room for it, of `Pairs`."""
+    repeats = x.shape[1] // len(obs)
+    quantity, hot = 0, 0
+    for count in classes:
+        hot += count == 0
+    blank = x[hot:].reshape(-1)
+    for index in range(len(blank)):
+        blank[index] = 0
+    for column in range(len(classes)):
+        centre, gain = scales[0, column], scales[1, column]
+        if repeats == 1 and not classes[column]:
+            for sample in range(len(obs)):
+                x[quantity, sample] = (obs[sample, column] - centre) * gain
+        else:
+            for place in range(x.shape[1]):
+                value = obs[place // repeats, column]
+                if classes[column]:
+                    x[hot + int(value), place] = 1
+                else:
+                    x[quantity, place] = (value - centre) * gain
+        quantity += classes[column] == 0
+        hot += classes[column]
+    if hot < len(x):
+        for place in range(x.shape[1]):
+            x[hot + place % repeats, place] = 1
+
+
+@kernel_vectorized
+def gather(sources: Array, x: Array, y: Array) -> None:
+    for row in range(len(y)):
+        source = np.uint64(sources[row])
+        for sample in range(y.shape[1]):
+            y[row, sample] = x[source, sample]
+
+
+@kernel_vectorized
+def look_up(weight: Array, bias: Array, x: Array, y: Array) -> None:
+    """A linear layer on one-hot inputs, of which `x` holds the indexes."""
+    for output in range(len(y)):
+        for sample in range(y.shape[1]):
+            y[output, sample] = bias[output]
+        for column in range(len(x)):
+            for sample in range(y.shape[1]):
+                y[output, sample] += weight[output, np.uint32(x[column, sample])]
+
+
+@kernel_vectorized
+def look_up_gradients(x: Array, dy: Array, d_weight: Array, d_bias: Array) -> None:
+    for output in range(len(dy)):
+        for index in range(d_weight.shape[1]):
+            d_weight[output, index] = 0
+        for column in range(len(x)):
+            for sample in range(dy.shape[1]):
+                d_weight[output, np.uint32(x[column, sample])] += dy[output, sample]
+    _sum_rows(dy, d_bias)
+
+
+@kernel_vectorized
+def dueling(x: Array, y: Array) -> None:
+    """Each row is one stream, with all its atoms and samples."""
+    share = ONE / np.float32(len(y))
+    for action in range(len(y)):
+        for index in range(y.shape[1]):
+            x[0, index] -= share * x[action + 1, index]
+    for action in range(len(y)):
+        for index in range(y.shape[1]):
+            y[action, index] = x[0, index] + x[action + 1, index]
+
+
+@kernel_vectorized
+def dueling_backward(dy: Array, dx: Array) -> None:
+    share = ONE / np.float32(len(dy))
+    for action in range(len(dy)):
+        for index in range(dy.shape[1]):
+            dx[0, index] = dy[action, index] + (dx[0, index] if action else ZERO)
+    for action in range(len(dy)):
+        for index in range(dy.shape[1]):
+            dx[action + 1, index] = dy[action, index] - share * dx[0, index]
 
 
 @kernel_vectorized
@@ -36,17 +118,22 @@ def linear(weight: Array, bias: Array, x: Array, y: Array, volume: int) -> None:
 def linear_gradients(
     x: Array, dy: Array, d_weight: Array, d_bias: Array, scratch: Array, volume: int
 ) -> None:
-    if min(d_weight.shape) <= THIN:
+    if min(d_weight.shape) <= THIN or d_weight.size <= SMALL:
         matmul(A_BT, dy, x, d_weight, volume)
     else:
         x_transposed = scratch[: x.size].reshape(x.shape[1], x.shape[0])
         transpose(x, x_transposed)
         matmul(A_B, dy, x_transposed, d_weight, volume)
+    _sum_rows(dy, d_bias)
+
+
+@kernel_vectorized
+def _sum_rows(dy: Array, sums: Array) -> None:
     for output in range(len(dy)):
         total = ZERO
         for sample in range(dy.shape[1]):
             total += dy[output, sample]
-        d_bias[output] = total
+        sums[output] = total
 
 
 @kernel_vectorized

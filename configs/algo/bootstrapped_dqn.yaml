@@ -1,0 +1,13 @@
+# @package _global_
+# An ensemble with prior networks; one member plays each episode (Osband et al. 2018)
+defaults:
+  - dqn
+  - override /explore: greedy
+
+algo:
+  _target_: valueq.learners.bootstrapped.BootstrappedQ
+  members: 10
+  prior_scale: 3.0
+  keep: 0.8 # the share of the data that each member learns from
+  batch_size: 64
+  train_every: 4

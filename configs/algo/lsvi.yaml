@@ -1,0 +1,19 @@
+# @package _global_
+# Least-squares value iteration, on a table or by ridge regression
+defaults:
+  - override /features: auto
+  - override /explore: epsilon_greedy
+
+steps: 300_000
+algo:
+  _target_: valueq.learners.lsvi.learner.LeastSquares
+  horizon: null
+  gamma: ${if_set:${.horizon},1.0,0.99}
+  train_every: 1000
+  sweeps: ${if_set:${.horizon},null,5} # regressions in each round
+  window: all # or newest, or a number of steps
+  ridge: null # null is 0 on a table and 0.01 on features
+
+explore:
+  final: 0.2
+  fraction: 0.8

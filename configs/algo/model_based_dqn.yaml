@@ -1,0 +1,12 @@
+# @package _global_
+# DQN on outcomes drawn from a learned neural model
+defaults:
+  - dqn
+
+algo:
+  _target_: valueq.learners.model_based.ModelBasedQ
+
+model:
+  _target_: valueq.models.dynamics.Dynamics
+  hidden: [64, 64]
+  lr: 3.0e-3

@@ -1,0 +1,16 @@
+# @package _global_
+# Q-learning on a table (Watkins 1989)
+defaults:
+  - override /features: one_hot
+  - override /explore: epsilon_greedy
+
+steps: 500_000
+algo:
+  _target_: valueq.learners.tabular.TabularQ
+  gamma: 0.99
+  lr: 1.0 # any other value is a constant step, unless lr_power is set too
+  lr_power: ${if_equal:${.lr},1,0.6,0} # the step is lr / visits^lr_power
+
+explore:
+  final: 0.2
+  fraction: 0.8

@@ -1,0 +1,5 @@
+# @package _global_
+# Quantiles of the return (Dabney et al. 2018)
+defaults:
+  - dqn
+  - override /loss: quantile

@@ -1,0 +1,22 @@
+# @package _global_
+# Optimism: a bonus of c / sqrt(visits) on a counted model (Azar et al. 2017)
+defaults:
+  - override /features: one_hot
+  - override /explore: greedy
+
+steps: 100_000
+source:
+  whole_episodes: true
+
+algo:
+  _target_: valueq.learners.lsvi.learner.LeastSquares
+  horizon: null
+  gamma: ${if_set:${.horizon},1.0,0.99}
+  per_episode: true
+  train_every: 1000 # the most steps between rounds, where episodes are long
+  sweeps: ${if_set:${.horizon},null,200}
+  tolerance: 1.0e-3
+  window: all
+  reward_scale: 1.0 # raised if a larger reward is seen
+  optimism: 0.3
+  ridge: null

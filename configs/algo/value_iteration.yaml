@@ -1,0 +1,14 @@
+# @package _global_
+# Bellman backups on a known model, to a proven error
+defaults:
+  - override /source: iterations
+
+steps: 100_000
+algo:
+  _target_: valueq.learners.planning.Planner
+  horizon: null
+  gamma: ${if_set:${.horizon},1.0,0.99}
+  tolerance: 1.0e-6
+
+eval:
+  every: 0

@@ -1,0 +1,2 @@
+# One-hot for discrete states; tiles or cosines for a bounded Box; otherwise identity
+_target_: valueq.values.features.automatic

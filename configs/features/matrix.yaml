@@ -1,0 +1,3 @@
+# A row of features that you give for each state
+_target_: valueq.values.features.Matrix
+rows: ???

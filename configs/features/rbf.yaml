@@ -1,0 +1,6 @@
+# Gaussians on a lattice
+_target_: valueq.values.features.RadialBasis
+centres: 8
+width: 0.7
+low: null # null takes the bounds from the observation space
+high: null

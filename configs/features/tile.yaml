@@ -1,0 +1,6 @@
+# Tile coding
+_target_: valueq.values.features.Tile
+tilings: 8
+tiles: 8
+low: null # null takes the bounds from the observation space
+high: null

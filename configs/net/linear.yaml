@@ -1,0 +1,8 @@
+# @package _global_
+# Linear in the features, trained by plain gradient descent
+defaults:
+  - override /features: auto
+
+net:
+  _target_: valueq.values.linear.Linear
+  initial: null

@@ -1,0 +1,2 @@
+# For planners: a step is one iteration on the whole model
+_target_: valueq.envs.model_sources.Iterations

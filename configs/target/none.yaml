@@ -1,0 +1,2 @@
+# @package _global_
+# No target network: the online one gives its own targets

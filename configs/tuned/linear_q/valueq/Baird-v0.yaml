@@ -1,0 +1,7 @@
+# @package _global_
+steps: 10_000
+algo:
+  lr: 0.01
+  lr_schedule: constant
+net:
+  initial: [1, 1, 1, 1, 1, 1, 10, 1]

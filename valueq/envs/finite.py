@@ -1,0 +1,78 @@
+"""A finite MDP as a Gymnasium environment, and the MDP behind an environment."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from valueq.bellman.dithering import draw
+from valueq.errors import UsageError
+from valueq.mdp import reading
+from valueq.mdp.finite import FiniteMDP
+
+# Any other wrapper may change what the table describes.
+_TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing)
+
+
+class FiniteEnv(gym.Env):
+    """Observes the state's number or, with `coordinates`, its row and column in the grid."""
+
+    def __init__(
+        self, mdp: FiniteMDP, time_limit: int | None = None, coordinates: bool = False
+    ) -> None:
+        self.mdp = mdp
+        self.time_limit = time_limit
+        self.action_space = gym.spaces.Discrete(mdp.actions)
+        self.observation_space = gym.spaces.Discrete(mdp.states)
+        self._columns = 0
+        if coordinates and mdp.grid:
+            self._columns = mdp.grid[1]
+            self.observation_space = gym.spaces.Box(0, np.array(mdp.grid) - 1, dtype=np.int64)
+        self._actions = mdp.actions
+        self._start = np.cumsum(mdp.start)
+        self._masks = None if mdp.legal.all() else mdp.legal.astype(np.int8)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        share = self.np_random.random() * self._start[-1]
+        self.state, self.time = int(self._start.searchsorted(share, "right")), 0
+        return self._observe()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        mdp, state = self.mdp, self.state
+        if not (0 <= action < self._actions and mdp.legal[state, action]):
+            raise ValueError(f"action {action} is not legal in state {state}")
+        pair = state * self._actions + action
+        outcome, end = mdp.first.item(pair), mdp.first.item(pair + 1)
+        if end - outcome > 1:
+            outcome += draw(mdp.probability[outcome:end], self.np_random.random())
+        by_outcome = mdp.outcome_rewards
+        reward = mdp.rewards.item(pair) if by_outcome is None else by_outcome.item(outcome)
+        if mdp.reward_noise is not None:
+            reward += mdp.reward_noise.item(pair) * self.np_random.standard_normal()
+        self.state = mdp.successor.item(outcome)
+        self.time += 1
+        observation, info = self._observe()
+        return observation, reward, mdp.ends.item(outcome), self.time == self.time_limit, info
+
+    def _observe(self) -> tuple[Any, dict]:
+        info = {} if self._masks is None else {"action_mask": self._masks[self.state].copy()}
+        return np.array(divmod(self.state, self._columns)) if self._columns else self.state, info
+
+
+def npz(path: str) -> FiniteEnv:
+    return FiniteEnv(reading.from_npz(path))
+
+
+def model_of(env: gym.Env) -> FiniteMDP:
+    """Raises UsageError, with the reason, for an environment whose model is not known."""
+    while isinstance(env, _TRANSPARENT):
+        env = env.env
+    if isinstance(env, gym.Wrapper):
+        raise UsageError(f"The wrapper {type(env).__name__} hides any transition table.")
+    if isinstance(env, FiniteEnv):
+        return env.mdp
+    spaces = env.observation_space, env.action_space
+    if hasattr(env, "P") and all(isinstance(space, gym.spaces.Discrete) for space in spaces):
+        return reading.from_table(env)
+    raise UsageError("This environment has no transition table P.")

@@ -1,0 +1,23 @@
+"""Where transitions come from."""
+
+from abc import ABC, abstractmethod
+
+from valueq.transitions import Actor, Transitions
+
+
+class Source(ABC):
+    # Whether a step is a planner's iteration, and not a transition.
+    counts_iterations = False
+    plays_episodes = False
+    copies = 1
+
+    @abstractmethod
+    def collect(self, act: Actor, steps: int) -> Transitions:
+        """Advances the clock by about `steps`. The block is valid until the next call."""
+
+    def report(self) -> dict[str, float]:
+        """Measurements since the last report, by TensorBoard tag."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Releases environments and processes."""

@@ -1,0 +1,110 @@
+"""Fitted value iteration: V is a regression, and Q is one step of lookahead under the model."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from valueq.bellman.losses import td_loss
+from valueq.clock import Clock
+from valueq.compiled import Array
+from valueq.errors import UsageError
+from valueq.learners.planning import Planner
+from valueq.mdp.problem import Problem
+from valueq.mdp.solver import Solver
+from valueq.settings import Count, Positive, Size
+from valueq.spaces import Spaces
+from valueq.spaces.grid import Grid
+from valueq.transitions import Transitions
+from valueq.values import Approximator, Trainable, in_batches
+from valueq.values.linear import LinearQ
+
+NEURAL_DEFAULTS = {"lr": 3e-3, "batch_size": 256, "gradient_steps": 20}
+
+
+class FittedSolver(Solver):
+    """V <- argmin over the family of the squared distance to max over a of (R + gamma P V).
+
+    It stops when V stops changing, which says nothing of the distance to V*.
+    """
+
+    def __init__(self, problem: Problem, tolerance: float, fit: Callable[[Array], Array]) -> None:
+        super().__init__(problem, 0, tolerance)
+        self.fit = fit
+        self.q = problem.backup(self.v)
+
+    def iterate(self) -> None:
+        targets = self.problem.state_values(self.q)
+        old, self.v = self.v, self.fit(targets)
+        self.q = self.problem.backup(self.v)
+        self.change = targets - old
+        self.iterations += 1
+        self.error = float(np.abs(self.v - old).max())
+        self.converged = self.error <= self.tolerance
+        if self.converged and self.problem.undiscounted:
+            self.prefer_ending()
+
+
+@dataclass(kw_only=True)
+class FittedPlanner(Planner):
+    """A linear V is fitted exactly, and a neural one by `gradient_steps` steps an iteration."""
+
+    net: Approximator
+    rng: np.random.Generator
+    lr: Positive | None
+    batch_size: Size | None
+    gradient_steps: Count | None
+    sweeps: int = field(default=0, init=False)
+
+    STATE = ("solver", "v", "rng")
+
+    def make_solver(self) -> Solver:
+        self.v: Trainable = self.net.build(outputs=1)
+        self.obs = Grid(self.spaces.observations).every_row()
+        given = {key: getattr(self, key) for key in NEURAL_DEFAULTS if getattr(self, key)}
+        if not isinstance(self.v, LinearQ):
+            vars(self).update(NEURAL_DEFAULTS | given)
+            self.v.calibrate(_rewards_as_experience(self.problem, self.spaces, self.obs))
+            return FittedSolver(self.problem, self.tolerance, self.descend)
+        for key in given:
+            raise UsageError(f"net=linear is fitted exactly, so algo.{key} needs net=standard.")
+        return FittedSolver(self.problem, self.tolerance, _least_squares(self.v, self.obs))
+
+    def descend(self, targets: Array) -> Array:
+        assert self.lr and self.batch_size and self.gradient_steps
+        actions, weights = np.zeros(self.batch_size, np.int64), np.ones(self.batch_size)
+        lr = self.lr * _share_left(self.clock)
+        for rows in self.rng.integers(len(targets), size=(self.gradient_steps, self.batch_size)):
+            outputs = self.v.forward(self.obs[rows])
+            _, gradient, _, _ = td_loss(outputs, actions, targets[rows], weights, math.inf)
+            self.v.absorb(gradient, lr, math.inf)
+        return in_batches(self.v, self.obs)[:, 0].astype(float)
+
+
+def _share_left(clock: Clock) -> float:
+    return 1 - (clock.step - 1) / clock.steps
+
+
+def _rewards_as_experience(problem: Problem, spaces: Spaces, obs: Array) -> Transitions:
+    """What calibration needs: states and rewards, repeated up to a sample's size."""
+    rewards = problem.mdp.rewards[problem.mdp.legal]
+    experience = Transitions.zeros(max(len(obs), len(rewards), 1000), spaces)
+    experience.obs[:] = np.resize(obs, experience.obs.shape)
+    experience.reward[:] = np.resize(rewards, len(experience))
+    return experience
+
+
+def _least_squares(v: LinearQ, obs: Array) -> Callable[[Array], Array]:
+    from scipy import sparse  # Slow to import, and needed by nothing else.
+
+    indexes, values = v.encode(obs)
+    first = np.arange(0, indexes.size + 1, indexes.shape[1])
+    design = sparse.csr_array((values.ravel(), indexes.ravel(), first), (len(obs), len(v.weights)))
+    weights = v.weights[:, 0]
+
+    def fit(targets: Array) -> Array:
+        weights[:] += sparse.linalg.lsqr(design, targets - design @ weights, atol=1e-12)[0]
+        return design @ weights
+
+    return fit

@@ -1,0 +1,1 @@
+"""Least-squares value iteration, on a table or on features, with optimism or noise if asked."""

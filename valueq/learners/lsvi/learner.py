@@ -1,0 +1,125 @@
+"""Collect, then regress Q onto its own Bellman targets; and again."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from valueq.bellman.losses import td_loss
+from valueq.bellman.targets import td_targets
+from valueq.clock import Clock
+from valueq.compiled import Array
+from valueq.errors import RunError, UsageError
+from valueq.explore import Explorer
+from valueq.learners import Learner, Report
+from valueq.learners.cadence import Cadence
+from valueq.learners.lsvi.counts import CountRegression
+from valueq.learners.lsvi.regression import Regression, Round
+from valueq.learners.lsvi.ridge import RidgeRegression
+from valueq.learners.tally import Tally
+from valueq.mdp.problem import Problem
+from valueq.replay.ring import Ring
+from valueq.settings import Count, NonNegative, Positive, Share
+from valueq.spaces import Spaces
+from valueq.transitions import Transitions
+from valueq.values import QFunction, in_batches
+from valueq.values.features import Features, OneHot
+
+DEFAULT_RIDGE = 1e-2
+PLAIN_SWEEPS, PLAIN_TOLERANCE = 2000, 1e-8
+
+
+@dataclass
+class LeastSquares(Learner):
+    """A round comes every `train_every` steps or, with `per_episode`, when an episode ends.
+
+    On a table with many sweeps this plans on the counted model. `optimism` makes it UCBVI
+    (Azar et al. 2017) or LSVI-UCB (Jin et al. 2020), and `noise` RLSVI (Osband et al. 2016).
+    """
+
+    spaces: Spaces
+    clock: Clock
+    rng: np.random.Generator
+    features: Features
+    explore: Explorer
+    gamma: Share
+    train_every: Count
+    sweeps: Count | None
+    per_episode: bool = False
+    tolerance: NonNegative = 0.0
+    ridge: NonNegative | None = None
+    window: Count | Literal["newest", "all"] = "all"
+    optimism: NonNegative = 0.0
+    noise: NonNegative = 0.0
+    reward_scale: Positive = 1.0
+
+    STATE = ("regression", "recent", "tally", "updates", "since", "reward_scale", "rng", "explore")
+
+    def __post_init__(self) -> None:
+        self.horizon = self.spaces.observations.horizon
+        if bool(self.horizon) == bool(self.sweeps):
+            raise UsageError("Set algo.sweeps or algo.horizon, which sweeps once for each step.")
+        if not self.per_episode:
+            Cadence(self.clock, 0, self.train_every, 1)  # Refuses a run too short for one round.
+        self.regression: Regression
+        if isinstance(self.features, OneHot):
+            self.regression = CountRegression(self.features, self.ridge or 0.0)
+        else:
+            ridge = DEFAULT_RIDGE if self.ridge is None else self.ridge
+            self.regression = RidgeRegression(self.features, ridge)
+        window = self.train_every if self.window == "newest" else self.window
+        self.recent = None if window == "all" else Ring(self.spaces, window)
+        self.tally = Tally()
+        self.since = 0
+
+    def act(self, obs: Array, legal: Array) -> Array:
+        return self.explore.choose(self.regression.values(obs), legal)
+
+    def steps_wanted(self) -> int:
+        return self.train_every - self.since
+
+    def learn(self, block: Transitions) -> None:
+        self.measure(block)
+        (self.regression if self.recent is None else self.recent).add(block)
+        self.reward_scale = max(self.reward_scale, float(block.reward.max()))
+        self.since += len(block)
+        if self.since >= self.train_every or (self.per_episode and block.ended.any()):
+            if self.recent is not None:
+                self.regression.clear()
+                self.regression.add(self.recent.filled())
+            self.regression.fit(self.round(), self.rng)
+            self.since = 0
+            self.updates += 1
+
+    def round(self) -> Round:
+        return Round(self.gamma, self.horizon, self.sweeps or 0, self.tolerance,
+                     self.reward_scale, self.optimism, self.noise)  # fmt: skip
+
+    def measure(self, block: Transitions) -> None:
+        """The TD errors of new transitions, before they are fitted."""
+        next_q = self.regression.values(block.next_obs)
+        targets = td_targets(block.reward, block.discount, next_q, next_q, block.next_legal)
+        q, weights = self.regression.values(block.obs), np.ones(len(block))
+        loss, _, values, errors = td_loss(q, block.action, targets, weights, np.inf)
+        if not np.isfinite(loss):
+            raise RunError(f"the loss is {loss} after round {self.updates}: learning diverged")
+        self.tally.add(loss, values, errors)
+
+    def estimate(self) -> QFunction:
+        plain = replace(
+            self.round(), optimism=0, noise=0, sweeps=PLAIN_SWEEPS, tolerance=PLAIN_TOLERANCE
+        )
+        return self.regression.estimate(plain if self.optimism or self.noise else None)
+
+    def report(self) -> Report:
+        coverage = self.regression.coverage(None, None)
+        return {**self.tally.report(), **self.explore.report(), **coverage}
+
+    def against_model(self, problem: Problem, obs: Array, relevant: Array) -> dict[str, float]:
+        """The method's two assumptions: coverage, and a regression close to the exact backup."""
+        before = in_batches(self.regression.previous(), obs)
+        error = in_batches(self.regression, obs) - problem.backup(problem.state_values(before))
+        return {
+            **self.regression.coverage(obs, relevant),
+            "lsvi/regression_error": float(np.abs(error[relevant]).max()),
+        }

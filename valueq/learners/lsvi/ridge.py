@@ -1,0 +1,169 @@
+"""Ridge regression on features, with a Gram matrix for each action."""
+
+import numpy as np
+
+from valueq.bellman.targets import td_targets
+from valueq.compiled import Array, kernel, kernel_vectorized
+from valueq.errors import UsageError
+from valueq.learners.lsvi.regression import Regression, Round
+from valueq.replay.distinct import DistinctTransitions
+from valueq.transitions import TERMINATED, Transitions
+from valueq.values import QFunction
+from valueq.values.features import Features
+from valueq.values.linear import LinearQ, accumulate, combine
+
+MOST_FEATURES = 8192
+COVERAGE_SAMPLES = 512
+
+
+class RidgeRegression(Regression):
+    """weights[:, a] = (ridge I + sum of phi phi^T)^-1 sum of phi * target, over action a's data."""
+
+    STATE = ("data", "gram", "inverse", "q", "before", "bonus", "caps", "pending")
+
+    def __init__(self, features: Features, ridge: float) -> None:
+        if features.size > MOST_FEATURES or ridge <= 0:
+            raise UsageError(
+                f"Ridge regression takes up to {MOST_FEATURES:,} features (these are "
+                f"{features.size:,}) and algo.ridge above 0. For more features, use algo=linear_q."
+            )
+        self.features = features
+        self.ridge = ridge
+        self.actions = features.spaces.actions.count
+        self.data = DistinctTransitions(features.spaces)
+        self.q = LinearQ.zeros(features, self.actions)
+        self.before = self.q.copy()
+        self.bonus = 0.0
+        self.caps = np.full(1, np.inf)
+        self.clear()
+
+    def clear(self) -> None:
+        self.data.clear()
+        identity = np.tile(np.eye(self.features.size), (self.actions, 1, 1))
+        self.gram, self.inverse = identity * self.ridge, identity / self.ridge
+        self.pending = np.empty(0, np.int64)
+
+    def add(self, block: Transitions) -> None:
+        self.pending = np.append(self.pending, self.data.add(block))
+
+    def fit(self, round: Round, rng: np.random.Generator) -> None:
+        self._absorb_pending()
+        self.bonus, self.caps = round.optimism * round.reward_scale, round.caps()
+        self._regress(round, self._noise(round, rng), self.q, self.before)
+
+    def values(self, obs: Array) -> Array:
+        values = self.q.values(obs)
+        if not self.bonus:
+            return values
+        caps = self.caps[obs[:, -1:].astype(int)] if len(self.caps) > 1 else self.caps
+        return np.minimum(values + self.bonus * self.norms(obs), caps)
+
+    def norms(self, obs: Array) -> Array:
+        """sqrt(phi^T Gram^-1 phi) for each observation and action."""
+        indexes, values = self.features.encode(obs)
+        if indexes.shape[1] < self.features.size:
+            return _sparse_norms(indexes, values, self.inverse)
+        return np.sqrt(np.einsum("arf,rf->ra", values @ self.inverse, values).clip(0))
+
+    def estimate(self, plain: Round | None) -> QFunction:
+        if not plain:
+            return self.q
+        q = LinearQ.zeros(self.features, self.actions)
+        self._regress(plain, 0.0 * q.weights, q, q.copy())
+        return q
+
+    def coverage(self, obs: Array | None, legal: Array | None) -> dict[str, float]:
+        if obs is None:
+            seen = self.data.rows().obs
+            obs = seen[:: 1 + len(seen) // COVERAGE_SAMPLES]
+        norms = self.norms(obs)
+        return {"lsvi/max_norm": float((norms if legal is None else norms[legal]).max(initial=0))}
+
+    def previous(self) -> QFunction:
+        return self.before
+
+    def _absorb_pending(self) -> None:
+        """Rank-one updates cost features^2 each, so many at once are better done by inverting."""
+        new = self.data.rows()[self.pending]
+        one_by_one = len(new) < self.features.size
+        _update_gram(
+            *self.features.encode(new.obs), new.action, one_by_one, self.gram, self.inverse
+        )
+        if not one_by_one:
+            self.inverse = np.linalg.inv(self.gram)
+        self.pending = self.pending[:0]
+
+    def _noise(self, round: Round, rng: np.random.Generator) -> Array:
+        """For each step's weights, a draw from N(0, (noise * reward scale)^2 Gram^-1)."""
+        if not round.noise:
+            return np.zeros_like(self.q.weights)
+        draws = rng.standard_normal((self.actions, self.features.size, round.horizon or 1))
+        noise = self.inverse @ (np.linalg.cholesky(self.gram) @ draws)
+        return round.noise * round.reward_scale * noise.T.reshape(-1, self.actions)
+
+    def _regress(self, round: Round, noise: Array, q: LinearQ, before: LinearQ) -> None:
+        rows, counts = self.data.rows(), self.data.counts()
+        here, there = self.features.encode(rows.obs), self.features.encode(rows.next_obs)
+        chosen = np.eye(self.actions)[rows.action] * counts[:, None]
+        discounts = np.where(rows.ended == TERMINATED, 0.0, round.gamma)
+        bonus = round.optimism and round.optimism * round.reward_scale * self.norms(rows.next_obs)
+        shape, caps = (-1, self.features.size, self.actions), round.caps()
+        weights, noise = q.weights.reshape(shape), noise.reshape(shape)
+
+        def regression(next_q: Array) -> Array:
+            targets = td_targets(rows.reward, discounts, next_q, next_q, rows.next_legal)
+            moments = np.zeros(shape[1:])
+            accumulate(*here, chosen * targets[:, None], 1.0, moments)
+            return (self.inverse @ moments.T[:, :, None])[:, :, 0].T
+
+        def next_values(step: int) -> Array:
+            return np.minimum(combine(*there, weights[step]) + bonus, caps[step])
+
+        if round.horizon:
+            next_q = np.zeros_like(chosen)
+            for step in reversed(range(round.horizon)):
+                weights[step] = regression(next_q) + noise[step]
+                next_q = next_values(step)
+            before.weights[:] = q.weights
+        for _ in range(0 if round.horizon else round.sweeps):
+            before.weights[:] = q.weights
+            weights[0] = regression(next_values(0)) + noise[0]
+            if np.abs(q.weights - before.weights).max() <= round.tolerance:
+                break
+
+
+@kernel_vectorized
+def _update_gram(
+    indexes: Array, values: Array, actions: Array, invert: bool, grams: Array, inverses: Array
+) -> None:
+    """Gram += phi phi^T for each row and, if `invert`, the Sherman-Morrison update beside it."""
+    size = grams.shape[1]
+    for row in range(len(actions)):
+        gram, inverse, along = grams[actions[row]], inverses[actions[row]], np.zeros(size)
+        for entry in range(indexes.shape[1]):
+            index, value = indexes[row, entry], values[row, entry]
+            for other in range(indexes.shape[1]):
+                gram[index, indexes[row, other]] += value * values[row, other]
+            for feature in range(size if invert else 0):
+                along[feature] += value * inverse[index, feature]
+        denominator = 1.0
+        for entry in range(indexes.shape[1]):
+            denominator += values[row, entry] * along[indexes[row, entry]]
+        for feature in range(size):
+            scale = along[feature] / denominator
+            for other in range(size if scale else 0):
+                inverse[feature, other] -= scale * along[other]
+
+
+@kernel
+def _sparse_norms(indexes: Array, values: Array, inverses: Array) -> Array:
+    norms = np.empty((len(indexes), len(inverses)))
+    for row in range(len(indexes)):
+        for action in range(len(inverses)):
+            square = 0.0
+            for one in range(indexes.shape[1]):
+                for other in range(indexes.shape[1]):
+                    entry = inverses[action, indexes[row, one], indexes[row, other]]
+                    square += values[row, one] * entry * values[row, other]
+            norms[row, action] = np.sqrt(max(square, 0.0))
+    return norms

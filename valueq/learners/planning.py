@@ -1,0 +1,92 @@
+"""Learners that are given the model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from valueq.bellman.targets import NO_ACTION
+from valueq.clock import Clock
+from valueq.compiled import Array
+from valueq.errors import RunError, UsageError
+from valueq.learners import Learner, Report
+from valueq.learners.tally import HISTOGRAM_SAMPLES
+from valueq.mdp import reach
+from valueq.mdp.problem import Problem
+from valueq.mdp.solver import Solver
+from valueq.settings import CountOrZero, Positive
+from valueq.spaces import Spaces
+from valueq.transitions import Transitions
+from valueq.values import QFunction
+from valueq.values.features import OneHot
+from valueq.values.table import Table, just_below
+
+
+@dataclass
+class Planner(Learner):
+    """Value and policy iteration. One step of the run is one iteration."""
+
+    problem: Problem
+    spaces: Spaces
+    clock: Clock
+    tolerance: Positive
+    sweeps: CountOrZero | None = 0
+
+    STATE = ("solver",)
+    NEEDS_DATA = False
+
+    def __post_init__(self) -> None:
+        if self.problem.undiscounted:
+            _require_an_end(self.problem)
+        self.solver = self.make_solver()
+
+    def make_solver(self) -> Solver:
+        return Solver(self.problem, self.sweeps, self.tolerance)
+
+    def learn(self, block: Transitions) -> None:
+        self.solver.iterate()
+        self.updates = self.solver.iterations
+        if not np.isfinite(self.solver.change.sum()):
+            raise RunError(f"the values are not finite on iteration {self.updates}")
+        if self.solver.converged:
+            self.clock.finish()
+
+    def estimate(self) -> QFunction:
+        q, legal = self.solver.q, self.problem.legal
+        if not legal.all():
+            best = np.where(legal.any(axis=1), self.problem.state_values(q), np.inf)
+            q = np.where(legal, q, np.minimum(q, just_below(best)[:, None]))
+        return Table(OneHot(self.spaces), q)
+
+    def report(self) -> Report:
+        change: Array = self.solver.change
+        return {
+            "train/td_error": np.abs(change).max(),
+            "train/loss": 0.5 * float(change @ change) / len(change),
+            "train/q_mean": self.solver.v.mean(),
+            "train/td_errors": change[:: 1 + len(change) // HISTOGRAM_SAMPLES],
+        }
+
+    def conclusion(self) -> dict[str, Any]:
+        solver = self.solver
+        outcome: dict[str, Any] = {"converged": solver.converged, "value_error": solver.error}
+        if not solver.converged:
+            cure = "Raise steps or algo.tolerance."
+            if self.problem.undiscounted:
+                cure += " At gamma 1, a policy that never ends can make values grow without limit."
+            outcome["warning"] = (
+                f"Not converged after {solver.iterations:,} iterations: the error is up to "
+                f"{solver.error:.3g}, and algo.tolerance is {self.tolerance:g}. {cure}"
+            )
+        return outcome
+
+
+def _require_an_end(problem: Problem) -> None:
+    mdp = problem.mdp
+    stuck = reach.routes(mdp, mdp.legal, reach.ending_pairs(mdp)) == NO_ACTION
+    stuck &= reach.routes(mdp, mdp.legal, mdp.rewards != 0) != NO_ACTION
+    if stuck.any():
+        raise UsageError(
+            f"algo.gamma=1 needs episodes that end, and from state {stuck.argmax()} none does. "
+            "Set algo.gamma below 1, or set algo.horizon."
+        )

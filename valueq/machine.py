@@ -1,0 +1,36 @@
+"""What this machine has: cores to work on, and memory to refuse a run for before it starts."""
+
+import os
+from dataclasses import dataclass
+
+import psutil
+
+from valueq.errors import UsageError
+
+# From this many weights on, a network gains from more cores or a GPU. Below, it only waits.
+LARGE_NETWORK = 1_000_000
+
+
+@dataclass
+class Compute:
+    """Where networks run. `threads` is None until a large network asks for every core."""
+
+    engine: str = "auto"
+    device: str = "cpu"
+    threads: int | None = 1
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def require_memory(key: str, count: int, bytes_each: int) -> None:
+    """`key` is the setting that asks for `count` items."""
+    total = psutil.virtual_memory().total
+    if count * bytes_each > total:
+        raise UsageError(
+            f"{key} asks for {count * bytes_each / 1e9:,.1f} GB, at {bytes_each:,} bytes each, "
+            f"and this machine has {total / 1e9:.1f} GB. "
+            f"Up to {total // 2 // bytes_each:,} would fit in half of it."
+        )

@@ -1,0 +1,1 @@
+"""Finite Markov decision processes, held sparse, and their exact solution."""

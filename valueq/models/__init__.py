@@ -1,0 +1,1 @@
+"""Models of the environment, learned from its transitions."""

@@ -1,0 +1,147 @@
+"""Storage for image observations, which holds each frame once."""
+
+import math
+
+import numpy as np
+
+from valueq.compiled import Array, kernel
+from valueq.replay.ring import NONE, Ring, copy_bytes
+from valueq.spaces import Spaces
+from valueq.transitions import Transitions, record_type
+
+CALIBRATION_SAMPLES = 1000
+
+
+class FrameRing(Ring):
+    """Each step keeps only the newest frame of its next observation, and a link to the step
+    before. An episode's first observation has no step before it, and is kept whole in `openings`.
+
+    An observation is `depth` frames if its first axis is a stack that moves on by one each step,
+    and otherwise one frame. A step that breaks the pattern is found on arrival and kept whole too.
+    """
+
+    STATE = (*Ring.STATE, "frames", "before", "chain", "openings", "oddities")
+    GROWING = (*Ring.GROWING, "frames", "before")
+
+    def __init__(self, spaces: Spaces, capacity: int, copies: int = 1) -> None:
+        self.depth = spaces.stacked_frames
+        self.frame_bytes = spaces.observations.width // self.depth
+        super().__init__(spaces, capacity, copies)
+        # The oldest steps look back past the ring's end. Copies may skip turns, hence the 2.
+        self.span = capacity + 2 * (self.depth + 1) * copies
+        self.frames = np.zeros((self.span, self.frame_bytes), np.uint8)
+        self.before = np.zeros(self.span, np.int64)
+        self.chain = np.full(copies, NONE)  # Each copy's newest step, if the next can build on it.
+        self.openings: dict[int, Array] = {}  # By step: obs, or its one frame if all are alike.
+        self.oddities: dict[int, Array] = {}  # By step: a next_obs that is no shift of obs.
+        self._lean: dict[int, Transitions] = {}
+
+    def _record_type(self) -> np.dtype:
+        return record_type(self.spaces, with_observations=False)
+
+    def _extra_bytes(self) -> int:
+        return self.frame_bytes + 8
+
+    def filled(self) -> Transitions:
+        """An even sample, with the largest reward in it: all of it would not fit in memory."""
+        slots = np.arange(0, len(self), math.ceil(len(self) / CALIBRATION_SAMPLES))
+        slots[0] = np.abs(self.stored.reward[: len(self)]).argmax()
+        sample = Transitions.zeros(len(slots), self.spaces)
+        self.read(slots, 1, sample)
+        return sample
+
+    def add(self, block: Transitions) -> None:
+        kinds = _store(self.frames, self.before, self.chain, self.added,
+                       block.obs, block.next_obs, block.copy, block.ended)  # fmt: skip
+        for row, (opens, odd) in enumerate(kinds.tolist()):
+            step = self.added + row
+            self.openings.pop(step - self.span, None)
+            self.oddities.pop(step - self.span, None)
+            if opens:
+                frames = block.obs[row].reshape(self.depth, -1)
+                self.openings[step] = (frames[:1] if (frames == frames[0]).all() else frames).copy()
+            if odd:
+                self.oddities[step] = block.next_obs[row].copy()
+        super().add(_transfer(block, self._lean_block(len(block))))
+
+    def cut_episodes(self) -> None:
+        super().cut_episodes()
+        self.chain.fill(NONE)
+
+    def read(self, slots: Array, n_step: int, batch: Transitions) -> Array:
+        lean = self._lean_block(len(slots))
+        last = super().read(slots, n_step, lean)
+        _transfer(lean, batch)
+        for which, out, newest in ((slots, batch.obs, False), (last, batch.next_obs, True)):
+            steps = self.added - 1 - (self.added - 1 - which) % self.capacity
+            for row, step, missing in _stack(self.frames, self.before, steps, newest, out).tolist():
+                frames = out[row].reshape(self.depth, -1)
+                frames[:missing] = self.openings[step][-missing:]
+            if newest and self.oddities:
+                for row, step in enumerate(steps.tolist()):
+                    out[row] = self.oddities.get(step, out[row])
+        return last
+
+    def _lean_block(self, count: int) -> Transitions:
+        if count not in self._lean:
+            self._lean[count] = Transitions(np.zeros(count, self.records.dtype))
+        return self._lean[count]
+
+
+def _transfer(source: Transitions, destination: Transitions) -> Transitions:
+    for name in ("reward", "discount", "action", "copy", "next_legal", "ended"):
+        getattr(destination, name)[:] = getattr(source, name)
+    return destination
+
+
+@kernel
+def _differ(one: Array, other: Array) -> bool:
+    difference = np.uint8(0)
+    for index in range(len(one)):
+        difference |= one[index] ^ other[index]
+    return bool(difference)
+
+
+@kernel
+def _store(
+    frames: Array,
+    before: Array,
+    chain: Array,
+    added: int,
+    obs: Array,
+    next_obs: Array,
+    copies: Array,
+    ended: Array,
+) -> Array:
+    """Returns, for each row, whether its obs and whether its next_obs must be kept whole."""
+    kinds, size = np.zeros((len(obs), 2), np.bool_), frames.shape[1]
+    for row in range(len(obs)):
+        step, copy = added + row, copies[row]
+        now, after = np.ascontiguousarray(obs[row]), np.ascontiguousarray(next_obs[row])
+        kinds[row, 0], kinds[row, 1] = chain[copy] == NONE, _differ(now[size:], after[:-size])
+        before[step % len(frames)] = chain[copy]
+        copy_bytes(after[-size:], frames[step % len(frames)])
+        chain[copy] = NONE if ended[row] or kinds[row, 1] else step
+    return kinds
+
+
+@kernel
+def _stack(frames: Array, before: Array, steps: Array, newest: bool, out: Array) -> Array:
+    """Fills each row from its last frame backwards, with or without the step's own `newest`.
+
+    Returns (row, opening step, frames still missing) for those that reach an episode's opening.
+    """
+    size = frames.shape[1]
+    unfinished, count = np.empty((len(steps), 3), np.int64), 0
+    for row in range(len(steps)):
+        step, missing, target = steps[row], out.shape[1] // size, np.ascontiguousarray(out[row])
+        if newest:
+            missing -= 1
+            copy_bytes(frames[step % len(frames)], target[missing * size :])
+        while missing and before[step % len(frames)] != NONE:
+            step, missing = before[step % len(frames)], missing - 1
+            copy_bytes(frames[step % len(frames)], target[missing * size :])
+        if missing:
+            unfinished[count, 0], unfinished[count, 1], unfinished[count, 2] = row, step, missing
+            count += 1
+    return unfinished[:count]

@@ -1,0 +1,83 @@
+"""Measuring a learner against the truth, wherever the model is known."""
+
+from functools import cached_property
+
+import numpy as np
+
+from valueq.compiled import Array
+from valueq.learners import Learner
+from valueq.mdp import reach
+from valueq.mdp.problem import Problem
+from valueq.mdp.solver import Solver
+from valueq.spaces import Spaces
+from valueq.spaces.grid import Grid
+from valueq.transitions import Transitions
+from valueq.values import QFunction, in_batches
+
+# A larger model costs more to measure than to solve, so it is measured at evaluations only.
+MOST_OUTCOMES_TO_REPORT = 200_000
+SWEEPS, TOLERANCE, MOST_ITERATIONS = 20, 1e-10, 2000
+
+
+class Truth:
+    """Errors count the legal pairs that an episode can reach, and no others."""
+
+    STATE = ("regret",)
+
+    def __init__(self, problem: Problem, spaces: Spaces) -> None:
+        self.problem = problem
+        self.grid = Grid(spaces.observations)
+        self.is_small = len(problem.mdp.successor) * problem.layers <= MOST_OUTCOMES_TO_REPORT
+        self.regret = 0.0
+
+    @cached_property
+    def obs(self) -> Array:
+        return self.grid.every_row()
+
+    @cached_property
+    def relevant(self) -> Array:
+        mdp = self.problem.mdp
+        return np.tile(mdp.legal & reach.reachable(mdp)[:, None], (self.problem.layers, 1))
+
+    @cached_property
+    def optimal(self) -> Array | None:
+        """Q*, unless it is not finite."""
+        problem = self.problem
+        tolerance = TOLERANCE * np.abs(problem.mdp.rewards).max()
+        solver = Solver(problem, 0 if problem.horizon else SWEEPS, tolerance).run(MOST_ITERATIONS)
+        return solver.q if solver.error <= 1000 * tolerance else None
+
+    @cached_property
+    def gaps(self) -> Array:
+        if self.optimal is None:
+            return np.full(self.problem.legal.shape, np.nan)
+        return self.problem.state_values(self.optimal)[:, None] - self.optimal
+
+    def watch(self, block: Transitions) -> None:
+        """Adds up V*(s) - Q*(s, a), whose expectation over an episode is that episode's regret."""
+        rows = self.grid.cells(block.obs)
+        if self.problem.horizon:
+            rows += self.grid.count * block.obs[:, -1].astype(np.int64)
+        self.regret += float(self.gaps[rows, block.action].sum())
+
+    def measure(self, learner: Learner) -> dict[str, float]:
+        problem, q = self.problem, self.table(learner.estimate())
+        residual = problem.backup(problem.state_values(q)) - q
+        value = problem.start_value(problem.evaluate(problem.greedy(q), problem.state_values(q)))
+        measures = {
+            "model/bellman_residual": np.abs(residual[self.relevant]).max(),
+            "model/policy_value": value,
+            **learner.against_model(problem, self.obs, self.relevant),
+        }
+        if self.optimal is not None:
+            best, states = problem.state_values(self.optimal), self.relevant.any(axis=1)
+            measures |= {
+                "model/q_error": np.abs(q - self.optimal)[self.relevant].max(),
+                "model/overestimation": (problem.state_values(q) - best)[states].mean(),
+                "model/optimal_value": problem.start_value(best),
+                "model/policy_loss": problem.start_value(best) - value,
+            }
+        return {tag: float(number) for tag, number in measures.items() if np.isfinite(number)}
+
+    def table(self, q: QFunction) -> Array:
+        return in_batches(q, self.obs).astype(float)

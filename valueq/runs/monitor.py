@@ -1,0 +1,104 @@
+"""Measuring a run as it goes, for TensorBoard and for choosing the best policy."""
+
+import logging
+import math
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from valueq.envs.rollout import Rollout
+from valueq.explore.discovery import Discovery
+from valueq.learners import Report
+from valueq.runs import policy_file
+from valueq.runs.board import Board
+from valueq.runs.evaluation import Score
+from valueq.runs.exact import Truth
+from valueq.runs.parts import Parts
+
+log = logging.getLogger("valueq")
+
+
+class Monitor:
+    STATE = ("discovery", "truth")
+
+    def __init__(self, parts: Parts, folder: Path) -> None:
+        self.parts = parts
+        self.folder = folder
+        self.best = -math.inf
+        self.exact: dict[str, float] = {}
+        self.truth = Truth(parts.known_problem, parts.spaces) if parts.known_problem else None
+        self.discovery = None
+        self.tracks_regret = False
+        if isinstance(parts.source, Rollout):
+            self.discovery = Discovery(parts.spaces)
+            parts.source.watchers.append(self.discovery.watch)
+            if self.truth and self.truth.is_small and self.truth.optimal is not None:
+                parts.source.watchers.append(self.truth.watch)
+                self.tracks_regret = True
+
+    def open(self) -> Board:
+        self.best = policy_file.best_score(self.folder)
+        self.board = Board(self.folder, self.parts.config, self.parts.clock.step + 1)
+        return self.board
+
+    def report(self, speed: float) -> Report:
+        parts = self.parts
+        report = {**parts.source.report(), **parts.learner.report(), **self._exploration()}
+        report["time/steps_per_second"] = speed
+        if self.truth and self.truth.is_small:
+            report |= self._against_truth(self.truth)
+        self.board.log(parts.clock.step, report)
+        return report
+
+    def evaluate_periodically(self) -> None:
+        settings = self.parts.eval
+        score = self._evaluate(min(settings.episodes, settings.periodic_episodes), stop_if_cut=True)
+        if settings.target is not None and score.mean >= settings.target:
+            # A few episodes can be lucky, so the full number must agree.
+            full = self.parts.evaluator.score(self.parts.learner.estimate(), settings.episodes)
+            if full.mean >= settings.target:
+                self.parts.clock.finish()
+
+    def conclude(self) -> dict[str, Any]:
+        """The final evaluation, and all else that goes into result.json."""
+        score = self._evaluate(self.parts.eval.episodes, stop_if_cut=False)
+        outcome = {"eval": score.summary(), **self.parts.learner.conclusion()}
+        for tag, value in (self.exact | self._exploration()).items():
+            section, _, name = tag.partition("/")
+            if section != "train":
+                outcome.setdefault(section, {})[name] = value
+        for warning in (outcome.get("warning"), score.cut and score.cut_note()):
+            if warning:
+                log.warning(warning)
+        return outcome
+
+    def _exploration(self) -> dict[str, float]:
+        report = self.discovery.report() if self.discovery else {}
+        return report | (
+            {"explore/regret": self.truth.regret} if self.truth and self.tracks_regret else {}
+        )
+
+    def _against_truth(self, truth: Truth) -> dict[str, float]:
+        self.exact = truth.measure(self.parts.learner)
+        if not self.parts.source.plays_episodes and "model/policy_value" in self.exact:
+            self.exact["train/return"] = self.exact["model/policy_value"]
+        return self.exact
+
+    def _evaluate(self, episodes: int, stop_if_cut: bool) -> Score:
+        parts, q = self.parts, self.parts.learner.estimate()
+        score = parts.evaluator.score(q, episodes, stop_if_cut)
+        report: Report = {"eval/return": score.mean, "eval/episode_length": fmean(score.lengths)}
+        if not parts.source.plays_episodes:
+            report["train/episode_length"] = report["eval/episode_length"]
+        if self.truth and not self.truth.is_small:
+            report |= self._against_truth(self.truth)
+        if self.truth and self.truth.problem.mdp.grid:
+            from valueq.runs.picture import values_and_policy
+
+            if picture := values_and_policy(self.truth.problem.mdp, self.truth.table(q)):
+                report["values_and_policy"] = picture
+        self.board.log(parts.clock.step, report)
+        if score.mean >= self.best:
+            policy_file.save(self.folder, "best", parts.spaces, q, score=score.mean)
+            self.best = score.mean
+        return score

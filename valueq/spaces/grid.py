@@ -1,0 +1,118 @@
+"""Observations as numbered cells, for tables and counts."""
+
+import math
+
+import numpy as np
+
+from valueq.compiled import Array, kernel
+from valueq.errors import UsageError
+from valueq.spaces.observations import LARGEST_REAL_BOUND, Observations
+
+DEFAULT_BINS = 20
+MOST_CELLS = 2**24
+# A Box of integers with more values than this is binned like any other.
+MOST_EXACT_VALUES = 1024
+
+Bounds = list[float] | None
+
+
+def bounds(observations: Observations, low: Bounds, high: Bounds) -> tuple[Array, Array]:
+    """The range of each column of the observation itself: the space's own, unless given."""
+    if observations.images:
+        raise UsageError("Tables and linear features cannot hold images. Use algo=ddqn.")
+    width = observations.own_size
+    lows, highs = (
+        own[:width] if given is None else np.array(given, float)
+        for own, given in ((observations.low, low), (observations.high, high))
+    )
+    if lows.shape != (width,) or highs.shape != (width,) or (lows > highs).any():
+        raise UsageError(f"features.low and features.high need {width} numbers each, low first.")
+    if not (np.maximum(-lows, highs) < LARGEST_REAL_BOUND).all():
+        raise UsageError(
+            "Some observations are unbounded, so they cannot be cut into cells or scaled. Give "
+            "ranges with features.low=[...] features.high=[...], or use algo=ddqn."
+        )
+    return lows, highs
+
+
+class Grid:
+    """Whole-valued columns keep their values, and others are cut into `bins` equal parts.
+
+    The last column counts fastest. The time within the episode is no part of a cell.
+    """
+
+    def __init__(
+        self,
+        observations: Observations,
+        bins: int | None = None,
+        low: Bounds = None,
+        high: Bounds = None,
+        most_cells: float = MOST_CELLS,
+    ) -> None:
+        self.horizon = observations.horizon
+        lows, highs = bounds(observations, low, high)
+        span, own = highs - lows, slice(observations.own_size)
+        small = observations.whole[own] & (span < MOST_EXACT_VALUES) & (bins is None)
+        exact = small | (observations.classes[own] > 0)
+        if bins is not None and exact.all():
+            raise UsageError("These observations are discrete already, so remove the bins setting.")
+        self.sizes = np.where(exact, span + 1, bins or DEFAULT_BINS).astype(np.int64)
+        self.count = math.prod(self.sizes.tolist())
+        if self.count > most_cells:
+            raise UsageError(
+                f"These observations make about 1e{math.log10(self.count):.0f} cells, and a table "
+                f"takes up to {MOST_CELLS:,}. Use fewer bins, algo=linear_q or algo=ddqn."
+            )
+        per_unit = np.where(exact, 1, self.sizes / np.where(span > 0, span, 1))
+        self.axes = np.column_stack([lows, per_unit, self.sizes])
+
+    def cells(self, obs: Array) -> Array:
+        return _cells(self.axes, obs)
+
+    def rows(self, cells: Array) -> Array:
+        """The observations of cells whose columns are all whole."""
+        digits = np.column_stack(np.unravel_index(cells, self.sizes))
+        return (digits + self.axes[:, 0]).astype(np.float32)
+
+    def every_row(self) -> Array:
+        """The observation of each cell in turn; with a horizon, at each step in turn."""
+        rows = self.rows(np.arange(self.count))
+        if not self.horizon:
+            return rows
+        times = np.repeat(np.arange(self.horizon, dtype=np.float32), self.count)
+        return np.column_stack([np.tile(rows, (self.horizon, 1)), times])
+
+
+@kernel
+def bin_of(axes: Array, column: int, value: float) -> int:
+    position = (value - axes[column, 0]) * axes[column, 1]
+    return int(min(max(position, 0.0), axes[column, 2] - 1))
+
+
+@kernel
+def cell(axes: Array, row: Array) -> int:
+    number = 0
+    for column in range(len(axes)):
+        number = number * int(axes[column, 2]) + bin_of(axes, column, row[column])
+    return number
+
+
+@kernel
+def timed_cell(axes: Array, row: Array) -> int:
+    """The cell among those of all steps, if the row has a time after its own columns."""
+    number = cell(axes, row)
+    if len(row) > len(axes):
+        cells = 1
+        for column in range(len(axes)):
+            cells *= int(axes[column, 2])
+        number += int(row[-1]) * cells
+
+    return number
+
+
+@kernel
+def _cells(axes: Array, obs: Array) -> Array:
+    numbers = np.empty(len(obs), np.int64)
+    for row in range(len(obs)):
+        numbers[row] = cell(axes, obs[row])
+    return numbers

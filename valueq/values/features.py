@@ -1,0 +1,201 @@
+"""The `features` group. Each option gives a row's nonzero features as indexes and values.
+
+All but `identity` and `matrix` have a norm of about 1, so one step size suits them all.
+"""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from valueq.compiled import Array, kernel
+from valueq.errors import UsageError
+from valueq.mdp.finite import FiniteMDP
+from valueq.settings import Finite, Positive, Size
+from valueq.spaces import Spaces
+from valueq.spaces.grid import MOST_CELLS, Bounds, Grid, bounds
+
+MOST_DENSE_FEATURES = 100_000
+AUTOMATIC_FEATURES = 1024
+
+
+@dataclass
+class Features:
+    spaces: Spaces
+
+    size = 0
+
+    def encode(self, obs: Array) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, Any]:
+        settings = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return {"name": type(self).__name__, "settings": settings}
+
+
+@dataclass
+class OneHot(Features):
+    bins: Size | None = None
+    low: Bounds = None
+    high: Bounds = None
+
+    def __post_init__(self) -> None:
+        self.grid = Grid(self.spaces.observations, self.bins, self.low, self.high)
+        self.size = self.grid.count
+
+    def encode(self, obs: Array) -> tuple[Array, Array]:
+        return self.grid.cells(obs)[:, None], np.ones((len(obs), 1))
+
+
+@dataclass
+class Scaled(Features):
+    """Features of the observation scaled to the unit cube."""
+
+    low: Bounds = None
+    high: Bounds = None
+
+    def fit_cube(self, points_per_column: int, most: int) -> int:
+        """Returns the number of points in a lattice over the cube."""
+        self.origin, highs = bounds(self.spaces.observations, self.low, self.high)
+        self.per_unit = 1 / np.where(highs > self.origin, highs - self.origin, 1)
+        count = points_per_column ** len(self.origin)
+        if count > most:
+            raise UsageError(
+                f"{len(self.origin)} observation columns make about 1e{math.log10(count):.0f} "
+                f"features, and the limit is {most:,}. Use fewer, features=identity or algo=ddqn."
+            )
+        return count
+
+    def lattice(self, points_per_column: int) -> Array:
+        columns = len(self.origin)
+        return np.indices([points_per_column] * columns, float).reshape(columns, -1)
+
+    def in_cube(self, obs: Array) -> Array:
+        return (obs[:, : len(self.origin)] - self.origin) * self.per_unit
+
+
+@dataclass
+class Tile(Scaled):
+    """Grids offset by odd multiples of a fraction of a tile (Sutton and Barto 2018, 9.5.4)."""
+
+    tilings: Size = 8
+    tiles: Size = 8
+
+    def __post_init__(self) -> None:
+        self.size = self.tilings * self.fit_cube(self.tiles + 1, MOST_CELLS // self.tilings)
+
+    def encode(self, obs: Array) -> tuple[Array, Array]:
+        return _tiles(obs, self.origin, self.per_unit, self.tilings, self.tiles)
+
+
+@dataclass
+class Fourier(Scaled):
+    """cos(pi c . x) for every c in {0, ..., order}^columns (Konidaris et al. 2011)."""
+
+    order: Size = 3
+
+    def __post_init__(self) -> None:
+        self.size = self.fit_cube(self.order + 1, MOST_DENSE_FEATURES)
+        self.frequencies = np.pi * self.lattice(self.order + 1)
+
+    def encode(self, obs: Array) -> tuple[Array, Array]:
+        return _dense(np.cos(self.in_cube(obs) @ self.frequencies) / math.sqrt(self.size))
+
+
+@dataclass
+class RadialBasis(Scaled):
+    """Gaussians on a lattice, whose deviation is `width` times its spacing."""
+
+    centres: Size = 8
+    width: Positive = 0.7
+
+    def __post_init__(self) -> None:
+        self.size = self.fit_cube(self.centres, MOST_DENSE_FEATURES)
+        self.points = self.lattice(self.centres)
+
+    def encode(self, obs: Array) -> tuple[Array, Array]:
+        position = self.in_cube(obs) * (self.centres - 1)
+        squares = np.square(self.points).sum(axis=0) - 2 * position @ self.points
+        bumps = np.exp((squares.min(axis=1, keepdims=True) - squares) / (2 * self.width**2))
+        return _dense(bumps / np.linalg.norm(bumps, axis=1, keepdims=True))
+
+
+@dataclass
+class Identity(Features):
+    """The observation's own numbers, and with `bias` a constant 1."""
+
+    bias: bool = True
+
+    def __post_init__(self) -> None:
+        if self.spaces.observations.images:
+            raise UsageError("Tables and linear features cannot hold images. Use algo=ddqn.")
+        self.size = self.spaces.observations.own_size + self.bias
+
+    def encode(self, obs: Array) -> tuple[Array, Array]:
+        values, own = np.ones((len(obs), self.size)), self.size - self.bias
+        values[:, :own] = obs[:, :own]
+        return _dense(values)
+
+
+@dataclass
+class Matrix(Features):
+    """A given row of features for each state."""
+
+    rows: list[list[Finite]]
+
+    def __post_init__(self) -> None:
+        self.grid = Grid(self.spaces.observations)
+        if len(self.rows) != self.grid.count or len({len(row) for row in self.rows}) != 1:
+            raise UsageError(f"features.rows needs {self.grid.count} rows, all of one length.")
+        self.matrix = np.array(self.rows, float)
+        self.size = self.matrix.shape[1]
+
+    def encode(self, obs: Array) -> tuple[Array, Array]:
+        return _dense(self.matrix[self.grid.cells(obs)])
+
+
+def automatic(spaces: Spaces, known_mdp: FiniteMDP | None) -> Features:
+    if known_mdp is not None and known_mdp.features is not None:
+        return Matrix(spaces, known_mdp.features.tolist())
+    observations = spaces.observations
+    order = int(AUTOMATIC_FEATURES ** (1 / max(observations.own_size, 1)) + 1e-9) - 1
+    try:
+        if observations.whole.all():
+            return OneHot(spaces)
+        if observations.own_size <= 2:
+            return Tile(spaces)
+        return Fourier(spaces, order=order) if order else Identity(spaces)
+    except UsageError:  # Unbounded, or too many cells.
+        return Identity(spaces)
+
+
+def restore_features(spaces: Spaces, description: dict[str, Any]) -> Features:
+    kinds = (OneHot, Tile, Fourier, RadialBasis, Identity, Matrix)
+    kind = {kind.__name__: kind for kind in kinds}[description["name"]]
+    return kind(spaces, **description["settings"])
+
+
+@kernel
+def _dense(values: Array) -> tuple[Array, Array]:
+    indexes = np.empty(values.shape, np.int64)
+    for row in range(len(values)):
+        for feature in range(values.shape[1]):
+            indexes[row, feature] = feature
+    return indexes, values
+
+
+@kernel
+def _tiles(
+    obs: Array, origin: Array, per_unit: Array, tilings: int, tiles: int
+) -> tuple[Array, Array]:
+    indexes = np.empty((len(obs), tilings), np.int64)
+    for row in range(len(obs)):
+        for tiling in range(tilings):
+            index = tiling
+            for column in range(len(origin)):
+                position = min(max((obs[row, column] - origin[column]) * per_unit[column], 0), 1)
+                offset = tiling * (2 * column + 1) % tilings / tilings
+                index = index * (tiles + 1) + int(position * tiles + offset)
+            indexes[row, tiling] = index
+    return indexes, np.full(indexes.shape, 1 / math.sqrt(tilings))

@@ -1,0 +1,118 @@
+"""Q(s, a) = phi(s) . weights[:, a], in float64, trained by plain gradient descent."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from valueq.compiled import Array, kernel
+from valueq.errors import UsageError
+from valueq.machine import require_memory
+from valueq.settings import Finite
+from valueq.spaces import Spaces
+from valueq.transitions import Transitions
+from valueq.values import Saved
+from valueq.values.features import Features, restore_features
+from valueq.values.readout import PLAIN, Readout
+
+
+class LinearQ:
+    """With a horizon, each step has weights of its own, one block after another."""
+
+    STATE = ("weights",)
+
+    def __init__(self, features: Features, weights: Array) -> None:
+        self.features = features
+        self.weights = weights
+        self._timed = bool(features.spaces.observations.horizon)
+
+    @classmethod
+    def zeros(cls, features: Features, outputs: int) -> Self:
+        rows = features.size * (features.spaces.observations.horizon or 1)
+        require_memory("The features", rows, 3 * 8 * outputs)
+        return cls(features, np.zeros((rows, outputs)))
+
+    def encode(self, obs: Array) -> tuple[Array, Array]:
+        indexes, values = self.features.encode(obs)
+        if self._timed:
+            indexes = indexes + self.features.size * obs[:, -1:].astype(np.int64)
+        return indexes, values
+
+    def outputs(self, obs: Array) -> Array:
+        return combine(*self.encode(obs), self.weights)
+
+    values = outputs
+
+    def forward(self, obs: Array) -> Array:
+        self._encoded = self.encode(obs)
+        return combine(*self._encoded, self.weights)
+
+    def absorb(self, gradient: Array, lr: float, max_norm: float) -> None:
+        if max_norm < math.inf:
+            whole = np.zeros_like(self.weights)
+            accumulate(*self._encoded, gradient, 1.0, whole)
+            lr /= max(float(np.linalg.norm(whole)) / max_norm, 1)
+        accumulate(*self._encoded, gradient, -lr, self.weights)
+
+    def copy(self) -> Self:
+        return type(self)(self.features, self.weights.copy())
+
+    def move_towards(self, other: Self, share: float) -> None:
+        self.weights *= 1 - share
+        self.weights += share * other.weights
+
+    def calibrate(self, experience: Transitions) -> None:
+        """A linear model scales with its rewards by itself."""
+
+    def noiseless(self) -> Self:
+        return self
+
+    def saved(self) -> Saved:
+        return {"kind": "linear", "features": self.features.describe()}, {"weights": self.weights}
+
+
+@dataclass
+class Linear:
+    """`net=linear`. `initial` gives a starting weight for each feature; they are 0 otherwise."""
+
+    features: Features
+    initial: list[Finite] | None = None
+
+    def build(self, readout: Readout = PLAIN, outputs: int | None = None) -> LinearQ:
+        if readout != PLAIN:
+            raise UsageError("net=linear gives one value for each action. Use net=standard.")
+        q = LinearQ.zeros(self.features, outputs or self.features.spaces.actions.count)
+        if self.initial is not None:
+            if len(self.initial) != len(q.weights):
+                raise UsageError(f"net.initial needs {len(q.weights)} numbers, one per feature.")
+            q.weights[:] = np.array(self.initial)[:, None]
+        return q
+
+
+def restore(spaces: Spaces, description: dict[str, Any], weights: dict[str, Array]) -> LinearQ:
+    q = LinearQ.zeros(restore_features(spaces, description["features"]), spaces.actions.count)
+    q.weights[:] = weights["weights"]
+    return q
+
+
+@kernel
+def combine(indexes: Array, values: Array, weights: Array) -> Array:
+    """Phi @ weights"""
+    outputs = np.zeros((len(indexes), weights.shape[1]))
+    for row in range(len(indexes)):
+        for entry in range(indexes.shape[1]):
+            for output in range(weights.shape[1]):
+                outputs[row, output] += values[row, entry] * weights[indexes[row, entry], output]
+    return outputs
+
+
+@kernel
+def accumulate(indexes: Array, values: Array, outputs: Array, scale: float, total: Array) -> None:
+    """total += scale * Phi.T @ outputs"""
+    for row in range(len(indexes)):
+        for output in range(total.shape[1]):
+            if outputs[row, output] != 0:
+                step = scale * outputs[row, output]
+                for entry in range(indexes.shape[1]):
+                    total[indexes[row, entry], output] += step * values[row, entry]

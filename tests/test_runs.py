@@ -124,7 +124,9 @@ def test_runs_never_share_a_folder():
     ],
 )
 def test_a_faulty_environment_stops_the_run_and_says_what_and_when(fault, cause):
-    with pytest.raises(valueq.RunError, match=f"step 7: .*{cause}.* step 2 of training episode 2"):
+    with pytest.raises(
+        valueq.RunError, match=f"after 6 steps: .*{cause}.* step 2 of training episode 2"
+    ):
         train(f"+env.kwargs.fault={fault}", "hydra.run.dir=run", env="Faulty-v0")
     assert json.loads(Path("run/result.json").read_text())["status"] == "failed"
 

@@ -1,9 +1,10 @@
 """Reading a command's arguments."""
 
 import argparse
-from typing import NoReturn
+from contextlib import suppress
+from typing import Any, NoReturn
 
-from valueq.errors import UsageError
+from valueq.errors import UsageError, suggestion
 
 
 class Parser(argparse.ArgumentParser):
@@ -12,3 +13,20 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See: {self.prog} --help")
+
+
+def settings(lines: list[str], *known: str) -> dict[str, Any]:
+    """`key=value` arguments. A value is a number if it reads as one, as 1e5 and 100_000 do."""
+    given: dict[str, Any] = {}
+    for line in lines:
+        key, equals, text = line.partition("=")
+        if key not in known or not equals:
+            listed = ", ".join(f"{name}=" for name in known)
+            raise UsageError(
+                f"Cannot use {line}. This command takes {listed}.{suggestion(key, known)}"
+            )
+        given[key] = text
+        for number in (float, int):
+            with suppress(ValueError):
+                given[key] = number(text)
+    return given

@@ -25,5 +25,7 @@ def summary(path: Path) -> str:
 
 @functools.cache
 def keys_by_option(group: str) -> dict[str, set[str]]:
-    files = {name: yaml.load(path.read_bytes(), _LOADER) or {} for name, path in options(group).items()}
+    files = {
+        name: yaml.load(path.read_bytes(), _LOADER) or {} for name, path in options(group).items()
+    }
     return {name: set(content.get(group, content)) for name, content in files.items()}

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -76,9 +76,20 @@ def summary(run: Run) -> None:
         f"+/- {number(score['std'])} over {score['episodes']} episodes, "
         f"after {result['steps']:,} steps in {result['train_seconds']:.1f} s"
     )
+    if "policy_value" in (model := result.get("model", {})):
+        best = f", of an optimal {model['optimal_value']:.6g}" if "optimal_value" in model else ""
+        print(f"Exact value of the greedy policy: {model['policy_value']:.6g}{best}")
     where(run.dir)
 
 
 def where(folder: Path) -> None:
     print(f"Saved in {folder}")
     print(f"Curves:  tensorboard --logdir {shlex.quote(str(folder))}")
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """The first column is flush left, and the others flush right."""
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    for first, *rest in (headings, *rows):
+        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
+        print(first.ljust(widths[0]), *cells, sep="  ")

@@ -11,12 +11,16 @@ Prints every algorithm and option, one line each, and the environments that have
 
 
 def main(arguments: list[str]) -> None:
+    from valueq.envs import BUILT_IN
+
     Parser("list").parse_args(arguments)
     for group in ("algo", *catalog.PART_GROUPS):
         print(f"{group}=")
         for name, path in catalog.options(group).items():
             print(f"  {name:<19}{catalog.summary(path)}")
-    print("env=\n  Any Gymnasium id, or my_module:MyEnv-v0 for one that a module registers")
+    print("env=\n  Any Gymnasium id; my_module:MyEnv-v0; the path of an .npz MDP; or one of these")
+    for name in BUILT_IN:
+        print(f"  valueq/{name}-v0")
     print("tuned=\n  Chosen by algo and env; none turns it off")
     presets: dict[str, list[str]] = {}
     for algo, _, env in (name.partition("/") for name in catalog.options("tuned") if "/" in name):

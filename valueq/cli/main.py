@@ -11,7 +11,13 @@ import valueq
 from valueq.errors import RunError, UsageError, suggestion
 
 # Each module has `HELP` and `main(arguments)`, and is imported only when its command is run.
-COMMANDS = {"train": "valueq.cli.train", "list": "valueq.cli.listing"}
+COMMANDS = {
+    "train": "valueq.cli.train",
+    "resume": "valueq.cli.resume",
+    "eval": "valueq.cli.evaluate",
+    "export": "valueq.cli.export",
+    "list": "valueq.cli.listing",
+}
 
 HELP = """\
 valueq: value-based reinforcement learning, from value iteration to Rainbow
@@ -19,6 +25,9 @@ valueq: value-based reinforcement learning, from value iteration to Rainbow
 Usage
   valueq train [key=value ...]       one run; ddqn on CartPole-v1 unless told
   valueq train -m [key=a,b ...]      a sweep over every combination, on all cores
+  valueq resume DIR [steps=N]        go on with a run or a sweep, or extend it
+  valueq eval RUN [video=FILE]       score a saved policy
+  valueq export RUN FILE.onnx        write the policy for use without valueq
   valueq list                        the algorithms and options
   valueq COMMAND --help              more on one command
 

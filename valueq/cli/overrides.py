@@ -68,6 +68,6 @@ def _alternatives(override: Override) -> list[str]:
     if not override.is_sweep_override():
         return [line]
     if not override.is_discrete_sweep():
-        raise UsageError(f"{line} has no list of values. Give some, or choose a hydra/sweeper.")
+        raise UsageError(f"{line} has no list of values. Give some, as in 1,2,3 or range(5).")
     values = itertools.islice(override.sweep_string_iterator(), MOST_JOBS + 1)
     return [f"{line.partition('=')[0]}={value}" for value in values]

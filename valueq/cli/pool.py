@@ -1,16 +1,35 @@
-"""Runs jobs side by side in worker processes."""
+"""Runs jobs side by side, in worker processes whose death costs only the job in hand."""
 
 import multiprocessing
 import os
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, as_completed
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from valueq.cli import display
-from valueq.cli.composing import Job
 from valueq.cli.main import prepare_process
 from valueq.errors import RunError, UsageError
+from valueq.machine import cores
+from valueq.runs.folder import CONFIG
+from valueq.runs.process import Interrupted, deferred_signals
+
+SECONDS_BETWEEN_LOOKS = 0.2
+
+
+@dataclass
+class Task:
+    """With no `config`, or with `again` and a folder that has one, it resumes the folder's run."""
+
+    folder: Path
+    config: dict[str, Any] | None = None
+    again: bool = False
+    steps: object = None
 
 
 @dataclass
@@ -19,26 +38,92 @@ class Outcome:
     message: str = ""
     result: dict[str, Any] | None = None
 
-    def __str__(self) -> str:
-        return (
-            f"return {display.number(self.result['eval']['mean'])}" if self.result else self.status
-        )
 
-
-def run_all(jobs: dict[str, Job], workers: int | None) -> Iterator[tuple[str, Outcome]]:
-    count = max(min(workers or len(os.sched_getaffinity(0)), len(jobs)), 1)
-    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), prepare_process) as pool:
-        futures = {pool.submit(attempt, job): name for name, job in jobs.items()}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
-
-
-def attempt(job: Job) -> Outcome:
-    from valueq.runs.training import run
+def attempt(task: Task, on_progress: Callable[..., None] | None = None) -> Outcome:
+    from valueq.runs import training
 
     try:
-        return Outcome("finished", result=run(job.config, job.folder).result)
+        if task.config is None or (task.again and (task.folder / CONFIG).exists()):
+            run = training.resume(task.folder, task.steps, on_progress)
+        else:
+            config = task.config | ({} if task.steps is None else {"steps": task.steps})
+            run = training.run(config, task.folder, on_progress)
     except UsageError as error:
         return Outcome("refused", str(error))
     except RunError as error:
         return Outcome("failed", str(error))
+    except KeyboardInterrupt as stop:
+        return Outcome("interrupted", str(stop))
+    except Exception as error:  # Such as a user's own part that raises as it is built.
+        return Outcome("failed", f"{type(error).__name__}: {error}")
+    return Outcome("finished", result=run.result)
+
+
+class Worker:
+    """One process, which is replaced if it dies."""
+
+    def __init__(self) -> None:
+        self._start()
+
+    def _start(self) -> None:
+        self.executor = ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn"), _prepare_worker
+        )
+        self.pid = self.executor.submit(os.getpid)
+
+    def submit(self, task: Task) -> Future[Outcome]:
+        try:
+            return self.executor.submit(attempt, task)
+        except BrokenProcessPool:
+            self._start()
+            return self.executor.submit(attempt, task)
+
+    def ask_to_stop(self) -> None:
+        if self.pid.done() and not self.pid.exception():
+            with suppress(ProcessLookupError):
+                os.kill(self.pid.result(), signal.SIGTERM)
+
+
+class Pool:
+    def __init__(self, size: int | None, jobs: int) -> None:
+        if size is not None and size < 1:
+            raise UsageError("--jobs takes a number above 0.")
+        self.workers = [Worker() for _ in range(min(size or cores(), jobs))]
+
+    def run(self, tasks: dict[str, Task]) -> Iterator[tuple[str, Outcome]]:
+        """Yields outcomes as they come. On a signal, lets running jobs checkpoint, then raises."""
+        waiting, idle = deque(tasks.items()), list(self.workers)
+        running: dict[Future[Outcome], tuple[str, Worker]] = {}
+        with deferred_signals() as signals:
+            while running or (waiting and not signals):
+                while waiting and idle and not signals:
+                    (name, task), worker = waiting.popleft(), idle.pop()
+                    running[worker.submit(task)] = name, worker
+                for _, worker in running.values() if signals else ():
+                    worker.ask_to_stop()
+                for future in wait(running, SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED).done:
+                    name, worker = running.pop(future)
+                    idle.append(worker)
+                    died = Outcome("failed", "Its process died: killed, or out of memory.")
+                    yield name, died if future.exception() else future.result()
+        if signals:
+            raise Interrupted("Stopped.", signals[0])
+
+    def close(self) -> None:
+        for worker in self.workers:
+            worker.executor.shutdown(cancel_futures=True)
+
+
+def _prepare_worker() -> None:
+    """Between jobs a worker ignores signals: the parent decides what stops."""
+    prepare_process()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)

@@ -47,7 +47,7 @@ def main(arguments: list[str]) -> None:
     elif options.multirun:
         from valueq.cli import sweep
 
-        sweep.main(composer, lines, options.jobs)
+        sweep.start(composer, lines, options.jobs)
     else:
         job = composer.job(lines)
         from valueq.cli import display
@@ -68,6 +68,6 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("-cd", "--config-dir", action="append", default=[])
     parser.add_argument("-cn", "--config-name", default="train")
     options = parser.parse_intermixed_args(arguments)
-    if options.jobs is not None and not (options.multirun and options.jobs > 0):
-        raise UsageError("--jobs takes a number above 0, and goes with -m.")
+    if options.jobs is not None and not options.multirun:
+        raise UsageError("--jobs goes with -m.")
     return options

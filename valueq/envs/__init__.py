@@ -6,7 +6,7 @@ Importing this package registers the built-in environments with Gymnasium, as va
 import gymnasium as gym
 
 # Name -> entry point and time limit.
-_BUILT_IN = {
+BUILT_IN = {
     "Gridworld": ("textbook:gridworld", 100),
     "Gambler": ("textbook:gambler", None),
     "DynaMaze": ("textbook:dyna_maze", 5000),
@@ -22,5 +22,5 @@ _BUILT_IN = {
     "Rooms": ("hard_exploration:rooms", 200),
 }
 
-for _name, (_entry_point, _time_limit) in _BUILT_IN.items():
+for _name, (_entry_point, _time_limit) in BUILT_IN.items():
     gym.register(f"valueq/{_name}-v0", f"valueq.envs.{_entry_point}", max_episode_steps=_time_limit)

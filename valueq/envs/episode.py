@@ -123,7 +123,9 @@ class Episode:
                 self.masked = True
                 self._write_mask(info.get("action_mask"), self._legal_row)
                 if not ended and not np.count_nonzero(self._legal_row):
-                    raise BadMask("the action mask allows no action, but the episode goes on")
+                    raise BadMask(
+                        "the action mask allows no action, though the episode has not ended"
+                    )
         except (BadObservation, BadMask) as error:
             raise self._failure(str(error)) from None
 

@@ -11,7 +11,7 @@ from valueq.mdp import reading
 from valueq.mdp.finite import FiniteMDP
 
 # Any other wrapper may change what the table describes.
-_TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing)
+_TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 
 
 class FiniteEnv(gym.Env):

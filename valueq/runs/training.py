@@ -174,7 +174,7 @@ class Training:
     def _failure(self, error: Exception) -> RunError:
         known = isinstance(error, RunError | OSError)
         cause = str(error) if known else f"{type(error).__name__}: {error}"
-        message = f"The run failed at step {self.clock.step:,}: {cause}."
+        message = f"The run failed after {self.clock.step:,} steps: {cause}."
         if (self.folder / checkpoint.FILE_NAME).exists():
             message += " Its last checkpoint is intact, for valueq resume."
         with suppress(OSError):  # The failure may be a full disk.

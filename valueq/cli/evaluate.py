@@ -1,0 +1,34 @@
+"""`valueq eval`"""
+
+from pathlib import Path
+
+from valueq.cli.arguments import Parser, settings
+
+HELP = """\
+Usage: valueq eval RUN [episodes=100] [seed=N] [which=final|best] [video=FILE]
+
+Scores a run's greedy policy on fresh episodes, with a 95% interval for the mean.
+video=FILE.gif or FILE.mp4 records the first episode, and needs the video extra.
+
+It imports the environment and the network that the folder's config names.
+"""
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("eval")
+    parser.add_argument("run", type=Path)
+    parser.add_argument("settings", nargs="*")
+    options = parser.parse_args(arguments)
+    given = settings(options.settings, "episodes", "seed", "which", "video")
+
+    from valueq.cli.display import number
+    from valueq.runs.scoring import interval, score_run
+
+    score = score_run(options.run, **given)
+    summary, bounds = score.summary(), interval(score.returns)
+    line = f"return {number(score.mean)} +/- {number(summary['std'])} over {summary['episodes']} episodes"
+    print(line + (f", 95% interval {number(bounds[0])} to {number(bounds[1])}" if bounds else ""))
+    if score.cut:
+        print(score.cut_note())
+    if "video" in given:
+        print(f"Recorded {given['video']}")

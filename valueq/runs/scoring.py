@@ -1,0 +1,92 @@
+"""Scoring a saved policy in its run's environment."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from valueq.envs.episode import Episode
+from valueq.envs.making import EnvRecipe
+from valueq.errors import UsageError, missing_extra
+from valueq.runs import policy_file
+from valueq.runs.evaluation import Evaluator, Score
+from valueq.runs.files import replacing
+from valueq.runs.folder import read_config
+from valueq.runs.parts import find_modules_in_working_directory
+from valueq.settings import Count, Seed, checked
+
+MOST_FRAMES = 10_000
+
+
+def score_run(
+    folder: Path, episodes: Any = 100, seed: Any = 0, which: Any = "final", video: Any = None
+) -> Score:
+    episodes, seed = checked("episodes", episodes, Count), checked("seed", seed, Seed)
+    config = read_config(folder)
+    find_modules_in_working_directory()
+    policy = policy_file.load(folder, which, trust=True)
+    recipe = EnvRecipe(**config["env"])
+    with ExitStack() as cleanup:
+        env = cleanup.enter_context(recipe.make(**{"render_mode": "rgb_array"} if video else {}))
+        now = recipe.spaces_of(env, policy.spaces.observations.horizon)
+        if now.describe() != policy.spaces.describe():
+            raise UsageError(f"The spaces of {recipe.id} have changed since this run was trained.")
+        watch = cleanup.enter_context(_recording(Path(str(video)), env)) if video else None
+        evaluator = Evaluator(env, policy.spaces, seed, config["eval"]["max_steps"])
+        return evaluator.score(policy.q, episodes, watch=watch)
+
+
+def interval(returns: list[float]) -> tuple[float, float] | None:
+    """Student's 95% interval for the mean."""
+    from scipy.special import stdtrit
+
+    if len(returns) < 2:
+        return None
+    half = stdtrit(len(returns) - 1, 0.975) * np.std(returns, ddof=1) / np.sqrt(len(returns))
+    return float(np.mean(returns) - half), float(np.mean(returns) + half)
+
+
+@contextmanager
+def _recording(path: Path, env: Any) -> Iterator[Callable[[Episode], None]]:
+    if path.suffix.lower() not in (".gif", ".mp4") or not path.parent.is_dir():
+        raise UsageError(f"video must be a .gif or .mp4 in a folder that exists, not {path}.")
+    if "rgb_array" not in env.metadata.get("render_modes", ()):
+        raise UsageError("This environment cannot render to rgb_array, so there is no video.")
+    try:
+        import imageio_ffmpeg
+    except ImportError:
+        raise missing_extra("video=", "video") from None
+
+    def frame() -> np.ndarray:
+        pixels = np.asarray(env.render())
+        return np.ascontiguousarray(pixels * 255 if pixels.dtype.kind == "f" else pixels, np.uint8)
+
+    env.reset(seed=0)
+    size, rate = frame().shape[1::-1], env.metadata.get("render_fps") or 30
+    is_gif = path.suffix.lower() == ".gif"
+    with replacing(path) as partial:
+        writer = imageio_ffmpeg.write_frames(
+            str(partial.absolute()),
+            size,
+            fps=rate,
+            codec="gif" if is_gif else "libx264",
+            pix_fmt_out="pal8" if is_gif else "yuv420p",
+            macro_block_size=1 if is_gif else 2,
+            ffmpeg_log_level="error",
+            output_params=["-f", "gif", "-vf", _PALETTE] if is_gif else ["-f", "mp4"],
+        )
+        writer.send(None)
+
+        def watch(episode: Episode) -> None:
+            if episode.number == 1 and episode.length < MOST_FRAMES:
+                writer.send(frame())
+
+        try:
+            yield watch
+        finally:
+            writer.close()
+
+
+_PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"

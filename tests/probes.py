@@ -99,11 +99,73 @@ class Faulty(Counter):
         return observation, reward, *ends, info
 
 
+class Film(gym.Env):
+    """Frames of one brightness: 0, 1, 2, then a cut, and 100, 101, ... Brightness pays."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, shape=(6, 6, 1), lengths=(2, 5)):
+        self.observation_space = spaces.Box(0, 255, tuple(shape), np.uint8)
+        self.lengths, self.episode = lengths, -1
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episode, self.time = (self.episode + 1) % 2, 0
+        return self._frame(), {}
+
+    def step(self, action):
+        self.time += 1
+        return self._frame(), 3.0, False, self.time == self.lengths[self.episode], {"fuel": 2}
+
+    def _frame(self):
+        return np.full(self.observation_space.shape, 100 * self.episode + self.time, np.uint8)
+
+
+class Assorted(gym.Env):
+    """Random observations of every kind at once, with MultiDiscrete actions and masks."""
+
+    action_space = spaces.MultiDiscrete([2, 3], start=[1, -1])
+
+    def __init__(self, image=True):
+        parts = {
+            "level": spaces.Box(0, 1000, (2,), np.float64),
+            "inner": spaces.Tuple([spaces.Discrete(3, start=7), spaces.MultiBinary(2)]),
+        }
+        pictures = {"view": spaces.Box(0, 255, (7, 6, 3), np.uint8)} if image else {}
+        self.observation_space = spaces.Dict(parts | pictures)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._observe()
+
+    def step(self, action):
+        assert action in self.action_space
+        assert self.mask[1][action[1] + 1]
+        observation, info = self._observe()
+        return observation, float(action.sum()), self.np_random.random() < 0.2, False, info
+
+    def _observe(self):
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        self.mask = np.ones(2, np.int8), self.np_random.permutation(np.int8([1, 1, 0]))
+        return self.observation_space.sample(), {"action_mask": self.mask}
+
+
+class Forgetful(Counter):
+    """No function of its generator and actions: its rewards count the steps of its whole life."""
+
+    life = 0
+
+    def step(self, action):
+        self.life += 1
+        observation, _, *rest = super().step(action)
+        return observation, float(self.life), *rest
+
+
 def Normalized(inputs):
     from torch import nn
 
     return nn.Sequential(nn.BatchNorm1d(inputs), nn.Linear(inputs, 8), nn.Dropout(0.2))
 
 
-for probe in (Constant, Fork, Counter, Faulty):
+for probe in (Constant, Fork, Counter, Faulty, Film, Assorted, Forgetful):
     gym.register(f"{probe.__name__}-v0", probe)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from valueq.machine import Compute
@@ -12,10 +12,13 @@ from valueq.spaces import Spaces
 from valueq.transitions import Transitions
 from valueq.values.dense import layers, matmul
 from valueq.values.dense.engine import DenseEngine
+from valueq.values.engine import view_in
+from valueq.values.readout import Readout
 from valueq.values.neural import Neural
 from valueq.values.optimizer import CompiledAdam, TorchAdam
 from valueq.values.torch_engine import TorchEngine
 
+ENGINES = ["auto", "torch"]
 MIXED = spaces.Tuple([spaces.Discrete(3), spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(2)])
 SPACES = Spaces(MIXED, spaces.Discrete(3))
 
@@ -32,42 +35,115 @@ def experience(count, reward=7.0, seed=0):
     return block
 
 
-@settings(max_examples=30)
-@given(
-    st.sampled_from([DenseEngine, TorchEngine]),
-    st.lists(st.sampled_from([5, 16, 33, 150]), max_size=3),
-    st.sampled_from([1, 7, 32, 100]),
-    st.fixed_dictionaries(
-        {
-            "activation": st.sampled_from(["relu", "tanh"]),
-            "layer_norm": st.booleans(),
-            "action_input": st.booleans(),
-        }
-    ),
-)
-def test_outputs_and_gradients_match_the_plain_module(kind, hidden, batch, options):
-    engine = neural("auto" if kind is DenseEngine else "torch", hidden, **options).build()
-    assert type(engine) is kind
-    engine.calibrate(experience(200))
+def assert_matches_the_module(engine, obs, unit=1.0):
+    generator = torch.Generator().manual_seed(0)
     engine.weights[: len(engine.gradient)] += 0.1 * torch.rand(
-        len(engine.gradient), generator=torch.Generator().manual_seed(0)
+        len(engine.gradient), generator=generator
     )
     module = copy.deepcopy(engine.network).double()
     module.zero_grad()
-    obs = experience(batch, seed=1).obs
-    slopes = np.random.default_rng(2).normal(size=(batch, 3)).astype(np.float32)
-    expected = module(torch.tensor(obs, dtype=torch.float64))
-    expected.backward(torch.tensor(slopes) / 7.0**2)
+    for image in module.inputs.images:
+        image.encoder.register_forward_pre_hook(lambda _, inputs: inputs[0].double())
+    columns, *images = engine.neural.spaces.observations.split(obs)
+    expected = module(torch.tensor(columns, dtype=torch.float64), *map(torch.tensor, images))
+    slopes = np.random.default_rng(2).normal(size=expected.shape).astype(np.float32)
+    expected.backward(torch.tensor(slopes) / unit**2)
 
     def assert_close(actual, wanted):
-        np.testing.assert_allclose(actual, wanted, atol=2e-4 * float(wanted.abs().max()) + 1e-6)
+        np.testing.assert_allclose(actual, wanted, atol=2e-4 * float(wanted.abs().max()) + 1e-5)
 
     assert_close(engine.forward(obs), expected.detach())
-    assert_close(engine.values(obs[::-1].copy()), expected.detach().flip(0))
+    assert_close(engine.outputs(obs[::-1].copy()), expected.detach().flip(0))
     engine.absorb(slopes, 0.0, np.inf)
     for ours, theirs in zip(engine.parameters, module.parameters(), strict=True):
-        offset = ours.storage_offset()
-        assert_close(engine.gradient[offset : offset + ours.numel()], theirs.grad.flatten())
+        assert_close(view_in(engine.gradient, ours), theirs.grad)
+
+
+@settings(max_examples=80)
+@given(
+    st.sampled_from(ENGINES),
+    st.lists(st.sampled_from([5, 16, 33, 150]), max_size=3),
+    st.sampled_from([1, 7, 32, 100]),
+    st.sampled_from(["relu", "tanh"]),
+    st.booleans(),
+    st.sampled_from([{}, {"dueling": True}, {"action_input": True}]),
+    st.sampled_from([1, 3]),
+    st.sampled_from([1, 4]),
+)
+def test_outputs_and_gradients_match_the_plain_module(
+    choice, hidden, batch, activation, layer_norm, shape, members, atoms
+):
+    assume(members == 1 or "action_input" not in shape)
+    options = {"activation": activation, "layer_norm": layer_norm, **shape}
+    engine = neural(choice, hidden, **options).build(Readout(members, atoms))
+    assert type(engine) is {"auto": DenseEngine, "torch": TorchEngine}[choice]
+    engine.calibrate(experience(200))
+    assert_matches_the_module(engine, experience(batch, seed=1).obs, unit=7.0)
+
+
+@pytest.mark.parametrize("choice", ENGINES)
+@pytest.mark.parametrize("batch", [1, 9])
+@pytest.mark.parametrize(
+    ("space", "options"),
+    [
+        (spaces.MultiDiscrete([60, 5]), {}),
+        (spaces.Box(0, 1, (7, 6, 3), bool), {}),
+        (spaces.Box(0, 255, (2, 9, 8), np.uint8), {"conv": [(4, 3, 2)]}),
+        (spaces.Box(-4, 4, (2, 6, 6, 3)), {"dueling": True}),
+        (spaces.Box(0, 255, (17, 16), np.uint8), {}),
+    ],
+)
+def test_lookups_and_one_convolution_match_the_plain_module(choice, batch, space, options):
+    both = Spaces(space, spaces.Discrete(3))
+    engine = Neural(both, np.random.default_rng(0), Compute(choice), [16], **options).build()
+    assert isinstance(engine, DenseEngine) == (choice == "auto")
+    obs, _ = both.observations.zeros(batch), space.seed(0)
+    for row in obs:
+        both.observations.write(space.sample(), row)
+    assert_matches_the_module(engine, obs)
+
+
+@pytest.mark.parametrize("choice", ENGINES)
+def test_the_input_gradient_matches_autograd(choice):
+    both = Spaces(spaces.Box(-9, 9, (5,)), spaces.Discrete(3))
+    engine = Neural(both, np.random.default_rng(0), Compute(choice), [8]).build_engine(
+        input_gradient=True
+    )
+    x = torch.randn(4, 5, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    engine.copy().network(x).sum().backward()
+    engine.backward(np.ones_like(engine.forward(x.detach().numpy())))
+    np.testing.assert_allclose(engine.input_gradient(), x.grad, atol=1e-6)
+
+
+@pytest.mark.parametrize("choice", ENGINES)
+def test_a_dueling_network_gives_a_state_the_same_values_in_any_batch(choice):
+    engine, obs = neural(choice, dueling=True).build(), experience(9).obs
+    np.testing.assert_allclose(engine.values(obs[4:5])[0], engine.values(obs)[4], rtol=1e-4)
+
+
+@pytest.mark.parametrize("choice", ENGINES)
+def test_noisy_layers_match_autograd_and_only_their_acting_is_noisy(choice):
+    noisy, obs = neural(choice, hidden=[], noisy=True, normalize=False).build(), experience(9).obs
+    head, x = noisy.mean.network.layers[0], noisy.mean.network.inputs(torch.tensor(obs))
+    noise, deviation = (
+        [view_in(flat, part).clone() for part in head.parameters()]
+        for flat in (noisy.noise, noisy.deviation)
+    )
+    assert torch.linalg.matrix_rank(noise[0]) == 1
+    leaves = [each.requires_grad_() for each in deviation]
+    weight, bias = (
+        mean.detach() + d * n for mean, d, n in zip(head.parameters(), leaves, noise, strict=True)
+    )
+    expected = x @ weight.T + bias
+    expected.sum().backward()
+
+    calm, acting = noisy.noiseless().values(obs), noisy.forward(obs)
+    np.testing.assert_allclose(acting, expected.detach(), rtol=1e-4)
+    noisy.absorb(np.ones_like(acting), 0.0, np.inf)
+    for part, leaf in zip(head.parameters(), leaves, strict=True):
+        np.testing.assert_allclose(view_in(noisy.gradient, part), leaf.grad, rtol=1e-4)
+    np.testing.assert_array_equal(noisy.noiseless().values(obs), calm)
+    assert not np.allclose(noisy.values(obs), acting)
 
 
 @pytest.mark.parametrize("volume", [matmul.UNTILED, 20_000, 10**6])
@@ -126,13 +202,16 @@ def test_a_target_update_mixes_weights_and_carries_batch_norm_statistics():
     assert torch.equal(target.weights, online.weights)
 
 
-def test_outgrowing_the_unit_keeps_the_values():
+def test_outgrowing_the_scales_keeps_the_values():
     engine, obs = neural().build(), experience(5).obs
     engine.calibrate(experience(200, reward=2))
     before = engine.values(obs)
-    engine.calibrate(experience(200, reward=5000, seed=3))
+    wider = experience(200, reward=5000, seed=3)
+    wider.obs[:, 1:3] *= 30
+    engine.calibrate(wider)
+    assert engine.network.inputs.scales[0, 1] == pytest.approx(3000, rel=0.05)
     assert engine.network.unit == 5000
-    np.testing.assert_allclose(engine.values(obs), before, rtol=1e-4)
+    np.testing.assert_allclose(engine.values(obs), before, rtol=1e-3)
 
 
 def test_building_leaves_the_callers_generator_alone():

@@ -8,6 +8,11 @@ algo:
   _target_: valueq.learners.bootstrapped.BootstrappedQ
   members: 10
   prior_scale: 3.0
+  reward_scale: 1.0 # the size of reward that the priors expect; raised if rewards are larger
   keep: 0.8 # the share of the data that each member learns from
   batch_size: 64
-  train_every: 4
+  train_every: 8
+
+target:
+  period: 8
+  tau: 0.12

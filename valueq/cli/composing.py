@@ -22,6 +22,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from valueq.cli import catalog, mistakes, overrides
+from valueq.cli.config_source import UserFolder
 from valueq.errors import UsageError
 
 PRIMARY = "train"
@@ -44,7 +45,7 @@ class Composer:
         for folder in config_dirs:
             if not Path(folder).is_dir():
                 raise UsageError(f"The config folder {folder} does not exist.")
-            search_path.append("command-line", f"file://{Path(folder).resolve()}")
+            search_path.append("command-line", f"{UserFolder.scheme()}://{Path(folder).resolve()}")
         search_path.get_path().append(schema)
         self.loader = ConfigLoaderImpl(search_path)
         self.primary = primary

@@ -17,6 +17,8 @@ class Explorer(Protocol):
 class Bonus(Protocol):
     """An intrinsic reward. It learns from what is observed, and is computed when replayed."""
 
+    scale: float  # About the size of the rewards that it adds.
+
     def observe(self, block: Transitions) -> None: ...
 
     def rewards(self, batch: Transitions) -> Array:

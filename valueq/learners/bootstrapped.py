@@ -9,7 +9,7 @@ from valueq.compiled import Array
 from valueq.envs.source import Source
 from valueq.learners.gradient import GradientQ
 from valueq.learners.losses import require_plain
-from valueq.settings import NonNegative, PositiveShare, Size
+from valueq.settings import NonNegative, Positive, PositiveShare, Size
 from valueq.transitions import Transitions
 from valueq.values import QFunction, Trainable
 from valueq.values.blend import Blend
@@ -31,6 +31,7 @@ class BootstrappedQ(GradientQ):
     members: Size
     prior_scale: NonNegative
     keep: PositiveShare
+    reward_scale: Positive
 
     STATE = (*GradientQ.STATE, "playing")
 
@@ -47,6 +48,9 @@ class BootstrappedQ(GradientQ):
 
     def build_online(self) -> Trainable:
         return self.net.build(Readout(members=self.members))
+
+    def least_reward(self) -> float:
+        return max(self.reward_scale, super().least_reward())
 
     def learn(self, block: Transitions) -> None:
         for copy in block.copy[block.ended != 0]:

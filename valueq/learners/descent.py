@@ -66,9 +66,14 @@ class Descent(Learner):
 
     def calibrate(self, experience: Transitions) -> None:
         """Before the first update, and then each time that the run has doubled in length."""
-        for part in (self.loss, *self.nets):
-            part.calibrate(experience)
+        self.loss.calibrate(experience)
+        for net in self.nets:
+            net.calibrate(experience, self.least_reward())
         self.next_calibration = 2 * self.clock.step
+
+    def least_reward(self) -> float:
+        """The size of the rewards to expect even before any has been seen."""
+        return self.bonus.scale if self.bonus else 0.0
 
     def present_lr(self) -> float:
         return self.lr if self.lr_schedule == "constant" else self.lr * (1 - self.share_done())

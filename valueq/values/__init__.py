@@ -38,8 +38,9 @@ class Trainable(QFunction, Protocol):
     def move_towards(self, other: Self, share: float) -> None:
         """weights <- (1 - share) * weights + share * the other's weights"""
 
-    def calibrate(self, experience: Transitions) -> None:
-        """Adapts to the scale of the observations and rewards seen so far."""
+    def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
+        """Adapts to the scale of the observations and rewards seen so far, taking rewards to be
+        of at least the size `least_reward`."""
 
     def noiseless(self) -> QFunction:
         """Itself, without any noise that it explores with."""

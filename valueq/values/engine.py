@@ -72,11 +72,11 @@ class Engine(ABC):
     def move_towards(self, other: Self, share: float) -> None:
         self.adam.mix(other.adam, share)
 
-    def calibrate(self, experience: Transitions) -> None:
+    def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
         if self.neural.normalize and len(experience) >= scaling.FEWEST_SAMPLES:
             self.network.fit_inputs(experience.obs, self.neural.spaces.observations)
             if not self.readout.support:  # Logits have no unit.
-                self.network.fit_unit(experience.reward)
+                self.network.fit_unit(experience.reward, least_reward)
 
     def noiseless(self) -> Self:
         return self

@@ -62,7 +62,7 @@ class LinearQ:
         self.weights *= 1 - share
         self.weights += share * other.weights
 
-    def calibrate(self, experience: Transitions) -> None:
+    def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
         """A linear model scales with its rewards by itself."""
 
     def noiseless(self) -> Self:

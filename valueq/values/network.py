@@ -58,9 +58,9 @@ class Network(nn.Module):
         inputs.fitted.fill_(1)
 
     @torch.no_grad()
-    def fit_unit(self, rewards: Array) -> None:
+    def fit_unit(self, rewards: Array, least: float) -> None:
         present = float(self.unit)
-        if unit := scaling.value_unit(rewards, present if self.unit_fitted else None):
+        if unit := scaling.value_unit(rewards, least, present if self.unit_fitted else None):
             head = next(
                 layer for layer in reversed(self.layers) if isinstance(layer, LINEAR_LAYERS)
             )

@@ -85,8 +85,8 @@ class Noisy:
         self.mean.move_towards(other.mean, share)
         self.adam.mix(other.adam, share)
 
-    def calibrate(self, experience: Transitions) -> None:
-        self.mean.calibrate(experience)
+    def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
+        self.mean.calibrate(experience, least_reward)
         self.redraw()
 
     def noiseless(self) -> Engine:

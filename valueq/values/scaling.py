@@ -8,6 +8,8 @@ from valueq.spaces.observations import LARGEST_REAL_BOUND, Observations
 FEWEST_SAMPLES = 100
 # Each change of scale disturbs learning a little, so only a clear outgrowing makes one.
 OUTGROWN_INPUT, OUTGROWN_UNIT = 2.0, 4.0
+# The largest reward is at most this many units.
+RARE = 10
 
 
 def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array]:
@@ -22,7 +24,10 @@ def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array]:
     return centre, np.where(extent > 0, spread, unseen)
 
 
-def value_unit(rewards: Array, present: float | None) -> float | None:
-    """The rewards' root mean square, where that should replace the `present` unit."""
-    size = float(np.sqrt(np.mean(np.square(rewards))))
+def value_unit(rewards: Array, least: float, present: float | None) -> float | None:
+    """The size of the rewards, where that should replace the `present` unit.
+
+    That is their root mean square, which for a rare reward would be far too small by itself.
+    """
+    size = max(float(np.sqrt(np.mean(np.square(rewards)))), np.abs(rewards).max() / RARE, least)
     return size if size > OUTGROWN_UNIT * (present or 0) else None

@@ -1,9 +1,14 @@
 # @package _global_
 steps: 50_000
 algo:
-  lr: 4.0e-3
+  gamma: 0.995
+  lr: 3.0e-3
+  warmup: 4000
+  train_every: 4
+buffer:
+  capacity: 10_000
 target:
-  period: 32
-  tau: 0.03
+  period: 40
+  tau: 0.025
 explore:
   fraction: 0.15

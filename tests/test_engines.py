@@ -13,9 +13,9 @@ from valueq.transitions import Transitions
 from valueq.values.dense import layers, matmul
 from valueq.values.dense.engine import DenseEngine
 from valueq.values.engine import view_in
-from valueq.values.readout import Readout
 from valueq.values.neural import Neural
 from valueq.values.optimizer import CompiledAdam, TorchAdam
+from valueq.values.readout import Readout
 from valueq.values.torch_engine import TorchEngine
 
 ENGINES = ["auto", "torch"]

@@ -69,8 +69,10 @@ def test_running_returns_accumulate_over_time_for_each_copy(build):
     "algo", ["q_learning", "ddqn algo.n_step=2 algo.warmup=100 algo.batch_size=32"]
 )
 def test_the_bonus_is_logged_apart_and_leaves_the_final_values(algo, name):
+    bounds = "features.low=[0] features.high=[5]" * (algo == "q_learning")
     run = train(
-        f"algo={algo} env=Counter-v0 bonus={name} bonus.fraction=0.3 steps=6000 algo.gamma=0.5 {'features.low=[0] features.high=[5]' * (algo == 'q_learning')}"
+        f"algo={algo} env=Counter-v0 bonus={name} bonus.fraction=0.3 steps=6000 algo.gamma=0.5 "
+        + bounds
     )
     board = EventAccumulator(str(run.dir)).Reload()
     assert {point.value for point in board.Scalars("train/return")} == {15}

@@ -28,7 +28,8 @@ def rounds(parts):
 
 def test_on_exact_data_lsvi_is_value_iteration(trained):
     fitted = trained(
-        "algo=lsvi env=valueq/Gridworld-v0 source=draws algo.train_every=100 algo.sweeps=1 steps=700"
+        "algo=lsvi env=valueq/Gridworld-v0 source=draws algo.train_every=100 algo.sweeps=1 "
+        "steps=700"
     )
     planned = trained("algo=value_iteration env=valueq/Gridworld-v0 steps=7")
     np.testing.assert_allclose(table(fitted), table(planned), atol=1e-13)

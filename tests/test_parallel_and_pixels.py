@@ -2,6 +2,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import probes
 import pytest
 import torch
 from gymnasium import spaces
@@ -10,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-import probes
 import valueq
 from valueq.replay.frames import FrameRing
 from valueq.replay.ring import Ring
@@ -62,7 +62,7 @@ def test_transitions_are_exact_under_each_autoreset_mode(trained, mode):
 
 
 def test_subprocesses_give_the_same_transitions_and_keep_the_rates(trained):
-    common = "env=Assorted-v0 env.num_envs=5 steps=300 algo.warmup=100 algo.train_every=3 algo.batch_size=8"
+    common = "env=Assorted-v0 env.num_envs=5 steps=300 algo.warmup=100 algo.train_every=3"
     here, there = (trained(f"{common} env.vector={how}") for how in ("sync", "subprocess"))
     assert here.learner.updates == there.learner.updates == 67
     assert everything(here).bytes.tobytes() == everything(there).bytes.tobytes()
@@ -157,7 +157,8 @@ def test_clipped_rewards_are_learned_and_true_scores_and_info_are_reported():
 @pytest.mark.parametrize("algo", ["ddqn", "rainbow", "pqn"])
 def test_minatar_trains_with_sticky_actions(trained, algo):
     parts = trained(
-        f"algo={algo} env=MinAtar/Breakout-v0 steps=600 env.num_envs=2 {'algo.warmup=500' * (algo != 'pqn')}"
+        f"algo={algo} env=MinAtar/Breakout-v0 steps=600 env.num_envs=2 "
+        + "algo.warmup=500" * (algo != "pqn")
     )
     assert parts.env.unwrapped.game.sticky_action_prob == 0.1
     assert parts.learner.updates > 0
@@ -188,7 +189,8 @@ def test_cuda_without_a_device_exits_2(cli, monkeypatch):
 @needs_cuda
 @pytest.mark.parametrize("words", ["env=CartPole-v1", f"env=Film-v0 {STACK} algo=rainbow"])
 def test_the_gpu_agrees_with_the_cpu(trained, words):
-    common = f"{words} tuned=none steps=300 algo.warmup=200 explore=epsilon_greedy explore.final=1 net.activation=tanh"
+    common = f"{words} tuned=none steps=300 algo.warmup=200 explore=epsilon_greedy"
+    common += " explore.final=1 net.activation=tanh"
     gpu, cpu = (
         trained(f"{common} engine=torch device={device}").learner.estimate()
         for device in ("cuda", "cpu")

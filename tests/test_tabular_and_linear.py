@@ -107,7 +107,8 @@ def test_steps_of_one_over_n_average_the_rewards(trained):
 )
 def test_maximization_bias(build, algo, peak, end):
     parts = build(
-        f"algo={algo} env=valueq/MaximizationBias-v0 algo.lr=0.1 explore.start=0.1 explore.final=0.1"
+        f"algo={algo} env=valueq/MaximizationBias-v0 algo.lr=0.1 "
+        "explore.start=0.1 explore.final=0.1"
     )
     went_left = []
     for _ in range(300):
@@ -219,7 +220,8 @@ def test_neural_fqi_with_one_sample_and_one_step_is_online_q_learning(build):
 
 def test_the_twins_target_picks_and_the_own_target_values(build):
     parts = build(
-        "algo=twin_dqn env=Fork-v0 net=linear algo.gamma=1 algo.lr=1 algo.batch_size=1 buffer=latest"
+        "algo=twin_dqn env=Fork-v0 net=linear algo.gamma=1 algo.lr=1 algo.batch_size=1 "
+        "buffer=latest"
     )
     learner = parts.learner
     learner.frozen.weights[1], learner.twin_frozen.weights[1] = [10, 20], [4, 3]

@@ -1,7 +1,7 @@
 # Curiosity: a forward model's error in learned features (Pathak et al. 2017)
 _target_: valueq.explore.bonuses.prediction.Curiosity
-scale: 1.0
-fraction: 0.8 # of the run, over which the scale falls to 0
+scale: 0.1
+fraction: 0.6 # of the run, over which the scale falls to 0
 hidden: [32, 32]
 width: 8
 lr: 1.0e-3

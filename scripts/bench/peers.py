@@ -29,7 +29,40 @@ def sb3(work: Work) -> float:
 
     activation = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}[work.activation]
     network = {"net_arch": list(work.hidden), "activation_fn": activation}
-    return timed(DQN(**arguments(work), policy_kwargs=network, device="cpu"), work.steps)
+    settings = arguments(work)
+    if work.env.startswith("ALE/"):
+        # The default extractor is the Nature network, its dense layer of 512 included.
+        settings |= {"policy": "CnnPolicy", "env": atari(work.env)}
+        network = {}
+    elif work.env.startswith("MinAtar/"):
+        import minatar.gym
+
+        minatar.gym.register_envs()
+        network["features_extractor_class"] = one_convolution()
+    return timed(DQN(**settings, policy_kwargs=network, device="cpu"), work.steps)
+
+
+def atari(name: str):
+    import ale_py  # noqa: F401
+    import gymnasium as gym
+
+    env = gym.wrappers.AtariPreprocessing(gym.make(name, frameskip=1), noop_max=0)
+    return gym.wrappers.FrameStackObservation(env, 4)
+
+
+def one_convolution() -> type:
+    from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+    from torch import nn
+
+    class Extractor(BaseFeaturesExtractor):
+        def __init__(self, space):
+            super().__init__(space, 16 * 8 * 8)
+            self.layers = nn.Sequential(nn.Conv2d(space.shape[2], 16, 3), nn.ReLU(), nn.Flatten())
+
+        def forward(self, observations):
+            return self.layers(observations.permute(0, 3, 1, 2))
+
+    return Extractor
 
 
 def sbx(work: Work) -> float:

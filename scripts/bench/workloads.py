@@ -55,4 +55,6 @@ WORK = {
     "lander": Work("LunarLander-v3", 20_000, (256, 256), 128, 4, 4, 250, lr=6.3e-4, warmup=0),
     "deep": Work("CartPole-v1", 20_000, (128, 128, 128)),
     "tanh": Work("Acrobot-v1", 20_000, (128, 96), activation="tanh"),
+    "minatar": Work("MinAtar/Breakout-v0", 6000, (128,), train_every=1, lr=2.5e-4),
+    "pong": Work("ALE/Pong-v5", 2500, (512,), lr=1e-4, warmup=200, capacity=10_000),
 }

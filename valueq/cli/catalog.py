@@ -28,4 +28,4 @@ def keys_by_option(group: str) -> dict[str, set[str]]:
     files = {
         name: yaml.load(path.read_bytes(), _LOADER) or {} for name, path in options(group).items()
     }
-    return {name: set(content.get(group, content)) for name, content in files.items()}
+    return {name: set(content.get(group) or content) for name, content in files.items()}

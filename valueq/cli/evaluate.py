@@ -26,7 +26,8 @@ def main(arguments: list[str]) -> None:
 
     score = score_run(options.run, **given)
     summary, bounds = score.summary(), interval(score.returns)
-    line = f"return {number(score.mean)} +/- {number(summary['std'])} over {summary['episodes']} episodes"
+    spread = f"{number(score.mean)} +/- {number(summary['std'])}"
+    line = f"return {spread} over {summary['episodes']} episodes"
     print(line + (f", 95% interval {number(bounds[0])} to {number(bounds[1])}" if bounds else ""))
     if score.cut:
         print(score.cut_note())

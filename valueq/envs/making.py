@@ -56,7 +56,7 @@ class EnvRecipe:
         return env
 
     def make_native(self) -> gym.vector.VectorEnv:
-        limit = {"max_episode_steps": self.max_episode_steps} if self.max_episode_steps else {}
+        limit: Any = {"max_episode_steps": self.max_episode_steps} if self.max_episode_steps else {}
         return gym.make_vec(
             self.spec().id, self.num_envs, "vector_entry_point", **self.kwargs | limit
         )

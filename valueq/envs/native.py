@@ -27,7 +27,7 @@ def can_be_native(recipe: EnvRecipe, spaces: Spaces) -> bool:
 
 
 class Native(Copies):
-    """Under next-step autoreset, a copy that has just ended gives no transition on its next turn."""
+    """Under next-step autoreset, a copy gives no transition on the turn after it ends."""
 
     def __init__(self, envs: gym.vector.VectorEnv, spaces: Spaces, gamma: float, seed: int) -> None:
         super().__init__()

@@ -40,7 +40,7 @@ class Workers(Copies):
                 return Lockstep(envs, spaces, gamma, seed, share.start)
 
             ours, theirs = multiprocessing.Pipe()
-            arguments = CloudpickleWrapper(make), spaces, theirs, ours  # type: ignore[arg-type]
+            arguments = CloudpickleWrapper(make), spaces, theirs, ours  # type: ignore[type-var]
             self.processes.append(
                 multiprocessing.Process(target=_serve, args=arguments, daemon=True)
             )

@@ -9,7 +9,7 @@ from valueq.transitions import Transitions
 
 
 class Discovery:
-    """Counts the episodes until the first positive reward and, if states are discrete, those seen."""
+    """Counts the episodes until the first positive reward, and the discrete states seen."""
 
     STATE = ("seen", "episodes", "rewarded")
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -33,7 +33,16 @@ class Descent(Learner):
     lr_schedule: Literal["constant", "linear"]
     max_grad_norm: Positive | None
 
-    STATE = ("nets", "loss", "explore", "bonus", "tally", "rng", "updates", "next_calibration")
+    STATE: ClassVar[tuple[str, ...]] = (
+        "nets",
+        "loss",
+        "explore",
+        "bonus",
+        "tally",
+        "rng",
+        "updates",
+        "next_calibration",
+    )
 
     def __post_init__(self) -> None:
         self.online = self.build_online()

@@ -1,6 +1,7 @@
 """Q-learning by gradient steps on replayed batches: DQN and its family."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from valueq.bellman.distributions import Fit
 from valueq.compiled import Array
@@ -28,7 +29,7 @@ class GradientQ(Descent):
     gradient_steps: Count
     refits: Count = 1
 
-    STATE = (*Descent.STATE, "buffer", "backup")
+    STATE: ClassVar[tuple[str, ...]] = (*Descent.STATE, "buffer", "backup")
 
     def __post_init__(self) -> None:
         burst = self.refits * self.gradient_steps

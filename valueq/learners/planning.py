@@ -1,7 +1,7 @@
 """Learners that are given the model."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Planner(Learner):
     tolerance: Positive
     sweeps: CountOrZero | None = 0
 
-    STATE = ("solver",)
+    STATE: ClassVar[tuple[str, ...]] = ("solver",)
     NEEDS_DATA = False
 
     def __post_init__(self) -> None:

@@ -1,6 +1,7 @@
 """Q-learning on a table, one transition at a time, with its double and Dyna forms."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class TabularQ(Learner):
     double: bool = False
     bonus: Bonus | None = None
 
-    STATE = ("tables", "tally", "updates", "rng", "explore", "bonus")
+    STATE: ClassVar[tuple[str, ...]] = ("tables", "tally", "updates", "rng", "explore", "bonus")
 
     def __post_init__(self) -> None:
         if not isinstance(self.features, OneHot):
@@ -66,7 +67,7 @@ class TabularQ(Learner):
             raise RunError(f"the TD error is not finite on update {self.updates}")
 
     def estimate(self) -> QFunction:
-        tried = self.tables[FIRST + 1 :: 2].any(axis=0)
+        tried = self.tables[FIRST + 1 :: 2].sum(axis=0) > 0
         return table.Table(self.acting.features, table.prefer_tried(self.acting.q, tried))
 
     def report(self) -> Report:

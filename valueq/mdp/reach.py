@@ -45,7 +45,7 @@ def _forwards(first: Array, successor: Array, weight: Array, legal: Array, seen:
             for outcome in range(first[pair], first[pair + 1] if legal[state, action] else 0):
                 if weight[outcome] > 0 and not seen[successor[outcome]]:
                     seen[successor[outcome]] = True
-                    waiting.append(np.int64(successor[outcome]))
+                    waiting.append(np.int64(successor[outcome]))  # type: ignore[arg-type]
     return seen
 
 

@@ -97,9 +97,9 @@ def _read_npz(path: str, modified: int) -> FiniteMDP:
 
 def _check_form(path: str, arrays: dict[str, Array]) -> None:
     found = ", ".join(f"{name} with shape {array.shape}" for name, array in arrays.items())
-    shape = arrays["P"].shape if "P" in arrays and "R" in arrays else ()
+    shape: tuple[int, ...] = arrays["P"].shape if "P" in arrays and "R" in arrays else ()
     if len(shape) == 3 and 0 not in shape:
-        states, actions, _ = shape
+        states, actions = shape[:2]
         wanted = {"P": (states, actions, states), "R": (states, actions), "start": (states,)}
         if all(wanted.get(name) == array.shape for name, array in arrays.items()):
             for name, array in arrays.items():

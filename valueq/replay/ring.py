@@ -1,5 +1,7 @@
 """Storage for the newest transitions, which reads them back as n-step transitions."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from valueq.compiled import Array, kernel
@@ -17,8 +19,8 @@ class Ring:
     yet. That holds however the parallel copies take turns.
     """
 
-    STATE = ("added", "records", "following", "open_steps")
-    GROWING = ("records", "following")
+    STATE: ClassVar[tuple[str, ...]] = ("added", "records", "following", "open_steps")
+    GROWING: ClassVar[tuple[str, ...]] = ("records", "following")
 
     def __init__(self, spaces: Spaces, capacity: int, copies: int = 1) -> None:
         self.spaces = spaces

@@ -55,7 +55,7 @@ def snapshot(value: Any) -> Any:
 
 
 def restore(value: Any, saved: Any) -> Any:
-    """Returns `value` brought to the saved state or, where it cannot be changed, its replacement."""
+    """Returns `value` in the saved state or, where it cannot be changed, its replacement."""
     if isinstance(value, np.ndarray):
         saved = saved.view(value.dtype)[:, 0] if value.dtype.names else saved
         if saved.shape[1:] != value.shape[1:]:

@@ -48,12 +48,12 @@ class Parts:
         self.clock = Clock(settings["steps"])
         self.compute = Compute(settings["engine"], settings["device"], settings["threads"])
         self._cleanup = cleanup
-        provided = {
+        provided: dict[str, Any] = {
             name: lambda name=name: getattr(self, name)
             for name in ("clock", "compute", "env", "recipe", "spaces", "problem")
         }
-        provided["known_mdp"] = lambda: self.known_problem and self.known_problem.mdp  # type: ignore[misc]
-        assembly = Assembly(self.config, settings["seed"], provided)  # type: ignore[arg-type]
+        provided["known_mdp"] = lambda: self.known_problem and self.known_problem.mdp
+        assembly = Assembly(self.config, settings["seed"], provided)
 
         self.eval: EvalSettings = assembly.build("eval", config.get("eval"), EvalSettings)
         self.checkpoint = assembly.build("checkpoint", config.get("checkpoint"), CheckpointSettings)

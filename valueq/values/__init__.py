@@ -42,7 +42,7 @@ class Trainable(QFunction, Protocol):
         """Adapts to the scale of the observations and rewards seen so far, taking rewards to be
         of at least the size `least_reward`."""
 
-    def noiseless(self) -> QFunction:
+    def noiseless(self) -> "Trainable":
         """Itself, without any noise that it explores with."""
 
 

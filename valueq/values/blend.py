@@ -17,7 +17,8 @@ class Blend:
         return sum(rest, first)
 
     def saved(self) -> Saved:
-        terms, weights = [], {}
+        terms = []
+        weights: dict[str, Array] = {}
         for number, (share, q) in enumerate(self.terms):
             description, own = q.saved()
             terms.append((share, description))

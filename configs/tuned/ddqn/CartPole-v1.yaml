@@ -6,7 +6,7 @@ algo:
   warmup: 4000
   train_every: 4
 buffer:
-  capacity: 10_000
+  capacity: 5000 # recent data keeps the values sharp at the ends of the track
 target:
   period: 40
   tau: 0.025

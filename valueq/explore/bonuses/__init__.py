@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Novelty(ABC):
     scale: Positive
     fraction: PositiveShare
 
-    STATE = ("weight", "paid", "payments")
+    STATE: ClassVar[tuple[str, ...]] = ("weight", "paid", "payments")
 
     def __post_init__(self) -> None:
         self.weight = Ramp(self.clock, self.scale, 0.0, self.fraction)

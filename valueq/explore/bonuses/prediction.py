@@ -53,7 +53,9 @@ class Prediction(Novelty):
     def train(self, batch: Transitions) -> Array:
         """One step. Returns the errors from before it."""
 
-    def network(self, outputs: int, inputs: int | None = None, **options: bool) -> Engine:
+    def network(
+        self, outputs: int, inputs: int | None = None, input_gradient: bool = False
+    ) -> Engine:
         """On observations, or on `inputs` plain numbers."""
         spaces = self.spaces
         if inputs:
@@ -61,7 +63,7 @@ class Prediction(Novelty):
                 Box(-np.inf, np.inf, (inputs,)), spaces.actions.space, spaces.actions.bins
             )
         neural = Neural(spaces, self.rng, self.compute, self.hidden)
-        self.nets.append(neural.build_engine(outputs=outputs, **options))
+        self.nets.append(neural.build_engine(outputs=outputs, input_gradient=input_gradient))
         return self.nets[-1]
 
     def learn(self, block: Transitions) -> None:

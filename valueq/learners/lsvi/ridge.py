@@ -90,7 +90,7 @@ class RidgeRegression(Regression):
             *self.features.encode(new.obs), new.action, one_by_one, self.gram, self.inverse
         )
         if not one_by_one:
-            self.inverse = np.linalg.inv(self.gram)
+            self.inverse[:] = np.linalg.inv(self.gram)
         self.pending = self.pending[:0]
 
     def _noise(self, round: Round, rng: np.random.Generator) -> Array:

@@ -62,11 +62,11 @@ def plan(network: Network, classes: Array, tracks_inputs: bool, threads: int) ->
     if inputs.images:
         image: Any = inputs.images[0]
         classes = np.zeros(np.prod(image.shape), np.int64)
-        scales = np.repeat(np.float32([[0], [image.gain]]), len(classes), axis=1)
+        scales = np.repeat(np.array([[0], [image.gain]], np.float32), len(classes), axis=1)
         patches = _patches(image)
         x = table.convolve(table.claim(len(classes)), len(patches), image)
     elif lookup:  # Standardizing by these turns each class into its index among all classes.
-        scales = np.float32([-inputs.offsets.numpy(), np.ones(len(classes))])
+        scales = np.array([-inputs.offsets.numpy(), np.ones(len(classes))], np.float32)
         classes = np.zeros_like(classes)
         x = table.claim(len(classes))
     else:

@@ -62,7 +62,7 @@ def assert_matches_the_module(engine, obs, unit=1.0):
 @settings(max_examples=80)
 @given(
     st.sampled_from(ENGINES),
-    st.lists(st.sampled_from([5, 16, 33, 150]), max_size=3),
+    st.lists(st.sampled_from([5, 16, 33, 150, 400]), max_size=3),
     st.sampled_from([1, 7, 32, 100]),
     st.sampled_from(["relu", "tanh"]),
     st.booleans(),
@@ -101,6 +101,14 @@ def test_lookups_and_one_convolution_match_the_plain_module(choice, batch, space
     for row in obs:
         both.observations.write(space.sample(), row)
     assert_matches_the_module(engine, obs)
+
+
+def test_the_nature_network_matches_the_plain_module():
+    both = Spaces(spaces.Box(0, 255, (4, 84, 84), np.uint8), spaces.Discrete(3))
+    engine = Neural(both, np.random.default_rng(0), Compute(), [64]).build()
+    assert_matches_the_module(
+        engine, np.random.default_rng(0).integers(256, size=(3, 4 * 84 * 84), dtype=np.uint8)
+    )
 
 
 @pytest.mark.parametrize("choice", ENGINES)

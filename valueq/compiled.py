@@ -1,5 +1,6 @@
 """The decorator that compiles a function with Numba, and the time that compiling takes."""
 
+import importlib
 import os
 import time
 import zlib
@@ -11,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.np import linalg
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,6 +30,15 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+def _skip_blas_probe() -> None:
+    """Numba imports scipy.linalg, a third of a table's start-up, only to see that it exists."""
+    probe, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+    try:
+        importlib.import_module("numba.np.arraymath")
+    finally:
+        linalg.ensure_blas = probe
+
+
 def _cache_folder() -> str:
     """Numba misses an edit to a callee in another file, so name the folder by all kernel files."""
     sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
@@ -36,6 +47,7 @@ def _cache_folder() -> str:
     return str(base / f"kernels-{digest:08x}")
 
 
+_skip_blas_probe()
 _CACHE_FOLDER = _cache_folder()
 
 

@@ -63,11 +63,13 @@ def draw(weights: Array, uniform: float) -> int:
 
 
 @kernel
-def choose(rule: int, strength: float, q: Array, legal: Array, uniforms: Array) -> Array:
-    """One action for each row of `q`, each from a uniform number of its own."""
+def choose(
+    rule: int, strength: float, q: Array, legal: Array, uniforms: Array, first: int = 0
+) -> Array:
+    """One action for each row of `q`, each from a uniform number of its own, from `first` on."""
     actions = np.empty(len(q), np.int64)
     weights = np.empty(q.shape[1])
     for row in range(len(q)):
         probabilities(rule, strength, q[row], legal[row], weights)
-        actions[row] = draw(weights, uniforms[row])
+        actions[row] = draw(weights, uniforms[first + row])
     return actions

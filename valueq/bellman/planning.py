@@ -33,17 +33,19 @@ def state_values(q: Array, legal: Array, v: Array) -> None:
 
 
 @kernel
-def improve(q: Array, legal: Array, margin: float, policy: Array) -> int:
-    """Makes `policy` greedy, but keeps an action that is within `margin` of the best.
+def improve(q: Array, legal: Array, v: Array, margin: float, policy: Array) -> int:
+    """Makes `policy` greedy, but keeps an action that is within `margin` of the best value `v`.
 
     Returns the number of states whose action changed.
     """
     changed = 0
     for state in range(len(q)):
-        best, old = best_action(q[state], legal[state]), policy[state]
-        if best != NO_ACTION and (not legal[state, old] or q[state, best] > q[state, old] + margin):
-            policy[state] = best
-            changed += 1
+        old = np.uint64(policy[state])
+        if not (legal[state, old] and q[state, old] >= v[state] - margin):
+            best = best_action(q[state], legal[state])
+            if best != NO_ACTION:
+                policy[state] = best
+                changed += 1
     return changed
 
 
@@ -80,14 +82,15 @@ def change_range(old: Array, new: Array) -> tuple[float, float]:
 
 
 @kernel
-def restrict(first: Array, successor: Array, weight: Array, pairs: Array) -> tuple[Array, ...]:
-    """The same three arrays for the given pairs alone, such as those of one policy."""
-    starts = np.zeros(len(pairs) + 1, first.dtype)
-    for row, pair in enumerate(pairs):
-        starts[row + 1] = starts[row] + first[pair + 1] - first[pair]
-    successors, weights = np.empty(starts[-1], successor.dtype), np.empty(starts[-1])
-    for row, pair in enumerate(pairs):
-        for offset in range(starts[row + 1] - starts[row]):
-            successors[starts[row] + offset] = successor[first[pair] + offset]
-            weights[starts[row] + offset] = weight[first[pair] + offset]
-    return starts, successors, weights
+def restrict(
+    first: Array, successor: Array, weight: Array, policy: Array, out: tuple[Array, Array, Array]
+) -> None:
+    """Fills `out` with the same three arrays for the policy's pairs alone."""
+    starts, successors, weights = out
+    actions, row, one = (len(first) - 1) // len(policy), np.uint64(0), np.uint64(1)
+    for state in range(len(policy)):
+        pair = np.uint64(state * actions + policy[state])
+        for outcome in range(np.uint64(first[pair]), np.uint64(first[pair + one])):
+            successors[row], weights[row] = successor[outcome], weight[outcome]
+            row += one
+        starts[state + 1] = row

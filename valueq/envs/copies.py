@@ -78,10 +78,10 @@ class Lockstep(Copies):
         copy = self._first_copy
         for action in act(self.obs, self.legal).tolist():
             episode = self.episodes[copy]
-            block.obs[row] = episode.obs
+            block.obs[row] = episode.obs_row
             block.reward[row], ended = episode.step(action)
-            block.next_obs[row] = episode.obs
-            block.next_legal[row] = episode.legal
+            block.next_obs[row] = episode.obs_row
+            block.next_legal[row] = episode.legal_row
             block.action[row], block.copy[row], block.ended[row] = action, copy, ended
             # Nothing counts beyond the horizon, though the environment could go on.
             block.discount[row] = (

@@ -7,18 +7,26 @@ from valueq.clock import Clock, Ramp
 from valueq.compiled import Array
 from valueq.settings import NonNegative, Positive, Share
 
+# A call to the generator costs as much as the choice that it is for.
+UNIFORMS_AT_ONCE = 1024
+
 
 class Dithering:
-    STATE = ("strength", "rng")
+    STATE = ("strength", "rng", "uniforms", "used")
 
     def __init__(self, rule: int, name: str, strength: Ramp, rng: np.random.Generator) -> None:
         self.rule = rule
         self.name = name
         self.strength = strength
         self.rng = rng
+        self.uniforms, self.used = np.empty(0), 0
 
     def choose(self, q: Array, legal: Array) -> Array:
-        return dithering.choose(self.rule, self.strength.now(), q, legal, self.rng.random(len(q)))
+        first = self.used
+        if first + len(q) > len(self.uniforms):
+            self.uniforms, first = self.rng.random(max(len(q), UNIFORMS_AT_ONCE)), 0
+        self.used = first + len(q)
+        return dithering.choose(self.rule, self.strength.now(), q, legal, self.uniforms, first)
 
     def report(self) -> dict[str, float]:
         return {f"explore/{self.name}": self.strength.now()}

@@ -49,8 +49,12 @@ class TabularQ(Learner):
         self.tables = np.zeros((layers, *table.zeros(self.features, self.spaces, layers).shape))
         self.acting = table.Table(self.features, self.tables[ACTING])
         self.tally = Tally()
+        self._by_number = self.spaces.observations.classes.tolist() == [len(self.acting.q)]
+        self._single_rows = self.acting.q[:, None]
 
     def act(self, obs: Array, legal: Array) -> Array:
+        if self._by_number and len(obs) == 1:  # The observation is the row: no kernel is needed.
+            return self.explore.choose(self._single_rows[int(obs.item())], legal)
         return self.explore.choose(self.acting.values(obs), legal)
 
     def learn(self, block: Transitions) -> None:

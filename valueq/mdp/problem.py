@@ -1,5 +1,7 @@
 """An MDP with its objective, and the exact operations on it."""
 
+from functools import cached_property
+
 import numpy as np
 
 from valueq.bellman import planning
@@ -79,6 +81,12 @@ class Problem:
         future = self.gamma / (1 - self.gamma)
         return future * (greatest + least) / 2, future * (greatest - least) / 2
 
+    def raised(self, q: Array, shift: float) -> Array:
+        """The backup `q`, had every value behind it been `shift` higher."""
+        if not self.mdp.can_end:
+            return q + self.gamma * shift
+        return q + self.backup(np.full(self.rows, shift)) - self.mdp.rewards
+
     def evaluate(self, policy: Array, guess: Array | None = None) -> Array:
         """The policy's values, to rounding. NaN where rewards can go on for ever undiscounted."""
         mdp = self.mdp
@@ -109,7 +117,19 @@ class Problem:
 
     def _chain(self, policy: Array) -> tuple[Array, ...]:
         pairs = np.arange(self.mdp.states) * self.mdp.actions + policy
-        return *planning.restrict(*self.mdp.sparse, pairs), self.mdp.rewards.ravel()[pairs]
+        planning.restrict(*self.mdp.sparse, policy, self._chain_room)
+        first, successor, weight = self._chain_room
+        return first, successor[: first[-1]], weight[: first[-1]], self.mdp.rewards.take(pairs)
+
+    @cached_property
+    def _chain_room(self) -> tuple[Array, Array, Array]:
+        """Reused, because fresh pages cost more than filling them. Those never touched are free."""
+        first, successor, weight = self.mdp.sparse
+        return (
+            np.zeros(self.mdp.states + 1, first.dtype),
+            np.empty_like(successor),
+            np.empty_like(weight),
+        )
 
     def _sweep(
         self, chain: tuple[Array, ...], v: Array, sweeps: int, tolerance: float | None
@@ -127,7 +147,7 @@ class Problem:
     def resolution(self, v: Array) -> float:
         """The smallest error that rounding lets `bracket` show, for values like these."""
         future = 1 / (1 - self.gamma) if self.gamma < 1 else 1
-        return float(np.abs(v).max()) * max(ROUNDING, 1e-15 * future)
+        return float(max(v.max(), -v.min())) * max(ROUNDING, 1e-15 * future)
 
     def _idle_and_endless(self, policy: Array) -> tuple[Array, Array]:
         """The states from which no reward follows, and those from which rewards may never stop."""

@@ -11,9 +11,12 @@ from valueq.errors import RunError
 from valueq.mdp import reach
 from valueq.mdp.problem import Problem
 
+# Sweeps stop once they have cut the error to this share: the policy is about to change anyway.
+ENOUGH_PROGRESS = 0.002
+
 
 class Solver:
-    """Each iteration backs up once, and then evaluates the greedy policy by `sweeps` more backups.
+    """Each iteration backs up once, and then evaluates the greedy policy by up to `sweeps` more.
 
     0 sweeps is value iteration, None is policy iteration with exact evaluation, and any other
     number is modified policy iteration (Puterman and Shin 1978).
@@ -44,7 +47,8 @@ class Solver:
         elif problem.horizon and not self.sweeps:
             self.v = problem.state_values(problem.induct())
         elif self.sweeps and self.iterations:
-            self.v = problem.approach(self.policy, self.v, self.sweeps, self.tolerance / 2)
+            enough = max(self.tolerance / 2, self.error * ENOUGH_PROGRESS)
+            self.v = problem.approach(self.policy, self.v, self.sweeps, enough)
         self.iterations += 1
 
         old, self.q = self.v, problem.backup(self.v)
@@ -53,11 +57,14 @@ class Solver:
         shift, self.error = problem.bracket(old, self.v)
         self.converged = self.error <= self.tolerance
         if self.sweeps != 0:
-            changed = planning.improve(self.q, problem.legal, problem.resolution(old), self.policy)
+            changed = planning.improve(
+                self.q, problem.legal, self.v, problem.resolution(old), self.policy
+            )
             if self.sweeps is None and not changed:
                 self.converged = True
         if self.converged:
-            self.q = problem.backup(self.v + shift) if shift else self.q
+            # V* - old is within error / gamma of shift / gamma, so Q* is within error of this.
+            self.q = problem.raised(self.q, shift / problem.gamma) if shift else self.q
             if problem.undiscounted:
                 self.prefer_ending()
 

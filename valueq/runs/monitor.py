@@ -17,6 +17,9 @@ from valueq.runs.parts import Parts
 
 log = logging.getLogger("valueq")
 
+# Exact measures of a larger model skip reports, so that they stay cheap beside the learning.
+STATES_PER_REPORT, LONGEST_STRIDE = 100, 10
+
 
 class Monitor:
     STATE = ("discovery", "truth")
@@ -27,9 +30,12 @@ class Monitor:
         self.best = -math.inf
         self.exact: dict[str, float] = {}
         self.truth = Truth(parts.known_problem, parts.spaces) if parts.known_problem else None
+        self.reports, self.stride = 0, 1
         self.discovery = None
         self.tracks_regret = False
         if isinstance(parts.source, Rollout):
+            self.stride += self.truth.problem.rows // STATES_PER_REPORT if self.truth else 0
+            self.stride = min(self.stride, LONGEST_STRIDE)
             self.discovery = Discovery(parts.spaces)
             parts.source.watchers.append(self.discovery.watch)
             if self.truth and self.truth.is_small and self.truth.optimal is not None:
@@ -45,7 +51,9 @@ class Monitor:
         parts = self.parts
         report = {**parts.source.report(), **parts.learner.report(), **self._exploration()}
         report["time/steps_per_second"] = speed
-        if self.truth and self.truth.is_small:
+        self.reports += 1
+        is_last = parts.clock.step >= parts.clock.steps
+        if self.truth and self.truth.is_small and (is_last or self.reports % self.stride == 0):
             report |= self._against_truth(self.truth)
         self.board.log(parts.clock.step, report)
         return report

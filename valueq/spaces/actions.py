@@ -39,6 +39,9 @@ class Actions:
 
     def write_mask(self, mask: Any, legal: Array) -> None:
         """Takes one flag per action or, as Gymnasium does, a tuple of flags per component."""
+        if type(mask) is np.ndarray and mask.shape == legal.shape:
+            legal[...] = mask
+            return
         if mask is None:
             legal.fill(True)
             return

@@ -52,8 +52,10 @@ class Image(nn.Module):
         return pixels.permute(self.order).reshape(-1, *self.shape)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        image = self.arrange(pixels).contiguous(memory_format=torch.channels_last)
-        return self.encoder(image.float() * self.gain).flatten(1)
+        image = self.arrange(pixels)
+        if self.order[-1] == pixels.ndim - 1:  # Twice as fast as `contiguous` at moving channels.
+            image = torch.stack(image.unbind(1), dim=-1).permute(0, 3, 1, 2)
+        return self.encoder(image.to(torch.float32, copy=True).mul_(self.gain)).flatten(1)
 
 
 class Inputs(nn.Module):

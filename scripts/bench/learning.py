@@ -1,0 +1,94 @@
+"""Scores the final greedy policy on fresh seeds, and prints a Markdown table."""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from seeds import train_all
+
+
+def mean_return(result: dict) -> float:
+    return result["eval"]["mean"]
+
+
+def shortfall(result: dict) -> float:
+    """Minus the greedy policy's exact loss, as a percentage of the optimal start value."""
+    return (
+        -100 * round(result["model"]["policy_loss"], 9) / abs(result["model"]["optimal_value"]) + 0
+    )
+
+
+@dataclass
+class Row:
+    overrides: str
+    seeds: int
+    bar: float
+    score: Callable[[dict], float] = mean_return
+
+
+def deep_sea(algo: str, size: int, episodes: int) -> Row:
+    words = f"env=valueq/DeepSea-v0 +env.kwargs.size={size} steps={size * episodes}"
+    return Row(f"algo={algo} {words} eval.episodes=1", 2, 0.98)
+
+
+TABLES = {
+    "cartpole": [Row("algo=ddqn env=CartPole-v1", 20, 475)],
+    "no-preset": [
+        Row(f"algo=ddqn env={env} tuned=none", 4, bar)
+        for env, bar in {"CartPole-v1": 475, "Acrobot-v1": -100, "LunarLander-v3": 100}.items()
+    ],
+    "tabular": [
+        Row(f"algo={algo} env={env} tuned=none eval.episodes=1", 10, -5, shortfall)
+        for algo in ("q_learning", "double_q", "lsvi", "dyna_q", "model_based_vi")
+        for env in ("FrozenLake-v1", "CliffWalking-v1", "Taxi-v4")
+    ],
+    "fitted": [Row("algo=linear_q env=MountainCar-v0", 5, -130)]
+    + [
+        Row(f"algo={algo} env=CartPole-v1", 5, 475)
+        for algo in ("fqi", "twin_dqn", "model_based_dqn")
+    ],
+    "rainbow": [
+        Row(f"algo={algo} env=CartPole-v1", 10, 475) for algo in ("c51", "qrdqn", "rainbow", "pqn")
+    ],
+    "deep-sea": [
+        *(deep_sea("bootstrapped_dqn", size, 10_000) for size in (10, 20, 30, 40)),
+        deep_sea("dqn", 20, 10_000),
+    ],
+    "rooms": [
+        Row(f"algo=ddqn env=valueq/Rooms-v0 bonus={bonus} eval.episodes=1", 5, 1)
+        for bonus in ("none", "pseudo_count", "icm", "rnd")
+    ],
+    "minatar": [
+        Row(f"algo=pqn env=MinAtar/{game}-v0", 1, bar)
+        for game, bar in {"Breakout": 10, "SpaceInvaders": 44, "Asterix": 16}.items()
+    ],
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/learning", description=__doc__)
+    parser.add_argument("tables", nargs="+", choices=TABLES)
+    parser.add_argument("--only", default="", help="only the rows whose overrides hold this text")
+    options = parser.parse_args()
+    rows = [row for name in options.tables for row in TABLES[name] if options.only in row.overrides]
+    groups = {number: (row.overrides, row.seeds) for number, row in enumerate(rows)}
+    print("| Run | Steps | Bar | Seeds at the bar | Median | Worst | Seconds |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for number, runs in train_all(groups, Path(folder)):
+            row, results = rows[number], [result for _, result in runs]
+            scores = [row.score(result) for result in results]
+            print(
+                f"| `{row.overrides.removesuffix(' eval.episodes=1')}` | {results[0]['steps']:,} "
+                f"| {row.bar:g} | {sum(score >= row.bar for score in scores)} of {row.seeds} "
+                f"| {median(scores):.4g} | {min(scores):.4g} "
+                f"| {median(result['train_seconds'] for result in results):.1f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -91,7 +91,7 @@ def fork_values(parts):
     return np.array([policy.q_values(5), policy.q_values(6)])
 
 
-RANDOMLY = "explore=epsilon_greedy explore.final=1"
+RANDOMLY = "explore=epsilon_greedy explore.start=1 explore.final=1"
 
 
 @pytest.mark.parametrize(
@@ -115,6 +115,11 @@ def test_each_combination_learns_the_fork(trained, words):
 def test_each_obeys_masks(trained, algo):
     parts = trained(f"algo={algo} env=Fork-v0 +env.kwargs.masked=true {QUICK} {RANDOMLY}")
     np.testing.assert_allclose(fork_values(parts)[0], [-0.9, 1], atol=0.06)
+
+
+def test_rainbow_without_noise_still_explores(build):
+    noisy, plain = (build(f"algo=rainbow net.noisy={on}").learner.report() for on in (True, False))
+    assert (noisy["explore/epsilon"], plain["explore/epsilon"]) == (0, 1)
 
 
 def test_pqn_learns_the_fork_and_obeys_masks(trained):

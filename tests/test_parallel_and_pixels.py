@@ -16,6 +16,8 @@ from valueq.replay.frames import FrameRing
 from valueq.replay.ring import Ring
 from valueq.spaces import Observations, Spaces
 from valueq.transitions import CUT, Transitions
+from valueq.values import neural
+from valueq.values.cuda_engine import CudaEngine
 from valueq.values.inputs import image_shape
 
 STACK = "env.wrappers=[{_target_:gymnasium.wrappers.FrameStackObservation,stack_size:3}]"
@@ -186,11 +188,24 @@ def test_cuda_without_a_device_exits_2(cli, monkeypatch):
     assert (status, "no CUDA device" in err) == (2, True)
 
 
+@pytest.mark.parametrize("words", [f"env=Film-v0 {STACK} algo=rainbow", "env=Assorted-v0"])
+def test_the_device_path_gives_the_same_weights_when_the_device_is_the_cpu(
+    trained, monkeypatch, words
+):
+    """All of the GPU's code but its graphs: frames held as tensors, and split on the device."""
+    common = f"{words} steps=300 algo.warmup=200 algo.batch_size=8 buffer.capacity=150 engine=torch"
+    plain = trained(common).learner
+    monkeypatch.setattr(neural, "TorchEngine", CudaEngine)
+    placed = trained(common).learner
+    assert isinstance(placed.buffer.ring.frames, torch.Tensor)
+    assert torch.equal(placed.estimate().weights, plain.estimate().weights)
+
+
 @needs_cuda
 @pytest.mark.parametrize("words", ["env=CartPole-v1", f"env=Film-v0 {STACK} algo=rainbow"])
 def test_the_gpu_agrees_with_the_cpu(trained, words):
     common = f"{words} tuned=none steps=300 algo.warmup=200 explore=epsilon_greedy"
-    common += " explore.final=1 net.activation=tanh"
+    common += " explore.start=1 explore.final=1 net.activation=tanh"
     gpu, cpu = (
         trained(f"{common} engine=torch device={device}").learner.estimate()
         for device in ("cuda", "cpu")

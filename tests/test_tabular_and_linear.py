@@ -285,7 +285,7 @@ def test_no_code_can_branch_on_an_algorithms_name():
     for path in Path(valueq.__file__).parent.rglob("*.py"):
         tree = ast.parse(path.read_text())
         found = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)} & names
-        assert found == ({"ddqn"} if path.name == "api.py" else set()), path  # A default argument.
+        assert not found, path
 
 
 def test_errors_count_only_what_an_episode_can_reach(build):

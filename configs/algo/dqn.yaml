@@ -21,4 +21,3 @@ algo:
 
 backup:
   _target_: valueq.learners.backups.Greedy
-  picks: target

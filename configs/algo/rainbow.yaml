@@ -4,7 +4,6 @@ defaults:
   - ddqn
   - override /loss: categorical
   - override /buffer: prioritized
-  - override /explore: greedy
 
 algo:
   n_step: 3
@@ -15,3 +14,8 @@ net:
 
 buffer:
   alpha: 0.5
+
+# The noise explores. Without it, epsilon-greedy takes over.
+explore:
+  start: ${if_equal:${oc.select:net.noisy},true,0.0,1.0}
+  final: ${if_equal:${oc.select:net.noisy},true,0.0,0.05}

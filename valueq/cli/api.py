@@ -10,17 +10,20 @@ from valueq.runs.training import run
 
 
 def train(
-    algo: str = "ddqn",
-    env: str | os.PathLike[str] = "CartPole-v1",
+    algo: str | None = None,
+    env: str | os.PathLike[str] | None = None,
     overrides: Sequence[str] = (),
     config_dir: str | os.PathLike[str] | None = None,
 ) -> Run:
     """Trains once, with `overrides` as on the command line. Returns the folder and the result.
 
+    As there, the default is ddqn on CartPole-v1.
     Raises UsageError for a mistake in the arguments, and RunError for a failure in training.
     """
     if isinstance(overrides, str):
         raise TypeError(f"overrides is a list of strings, as in [{overrides!r}]")
-    lines = [f"algo={quoted(algo)}", f"env={quoted(os.fspath(env))}", *map(tidy, overrides)]
+    chosen = {"algo": algo, "env": env}
+    lines = [f"{key}={quoted(os.fspath(name))}" for key, name in chosen.items() if name is not None]
+    lines += map(tidy, overrides)
     job = Composer([os.fspath(config_dir)] if config_dir else []).job(lines)
     return run(job.config, job.folder.absolute())

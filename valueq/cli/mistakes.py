@@ -11,6 +11,15 @@ from omegaconf import DictConfig, OmegaConf
 from valueq.cli import catalog
 from valueq.errors import UsageError, suggestion
 
+_HYDRA_FEATURES = (
+    "hydra/launcher",
+    "hydra/sweeper",
+    "hydra.launcher",
+    "hydra.sweeper",
+    "hydra.mode",
+    "hydra.job.chdir",
+)
+
 
 def check_choices(loader: ConfigLoaderImpl, parsed: list[Override]) -> None:
     """Before composing, because Hydra passes over a mistyped preset in silence."""
@@ -20,6 +29,11 @@ def check_choices(loader: ConfigLoaderImpl, parsed: list[Override]) -> None:
             raise UsageError(
                 f"{override.input_line} gives several values. Add -m to sweep over them, "
                 "or write a list in brackets, as in net.hidden=[64,64]."
+            )
+        if group.startswith(_HYDRA_FEATURES) and override.value() not in ("basic", False):
+            raise UsageError(
+                f"valueq launches its own runs, so {group} would have no effect. "
+                "For a sweep, list the values, add -m, and set the number of workers with -j."
             )
         if group not in ("algo", "tuned", *catalog.PART_GROUPS) or override.is_delete():
             continue

@@ -23,7 +23,7 @@ class Greedy:
     """
 
     loss: Loss
-    picks: Literal["online", "target"]
+    picks: Literal["online", "target"] = "target"
 
     def targets(self, batch: Transitions, online: Trainable, frozen: Trainable) -> Array:
         outputs = frozen.outputs(batch.next_obs)

@@ -7,6 +7,8 @@ import numpy as np
 from valueq.bellman.targets import td_targets
 from valueq.compiled import Array
 from valueq.envs.source import Source
+from valueq.errors import UsageError
+from valueq.learners.backups import Greedy
 from valueq.learners.gradient import GradientQ
 from valueq.learners.losses import require_plain
 from valueq.settings import NonNegative, Positive, PositiveShare, Size
@@ -37,6 +39,9 @@ class BootstrappedQ(GradientQ):
 
     def __post_init__(self) -> None:
         require_plain(self.loss, "An ensemble")
+        if not isinstance(self.backup, Greedy):
+            raise UsageError("An ensemble takes only the built-in backup. Use algo=dqn for yours.")
+        self.double = self.backup.picks == "online"
         super().__post_init__()
         self.prior = self.build_online().noiseless()
         self.nets.append(self.prior)
@@ -66,7 +71,7 @@ class BootstrappedQ(GradientQ):
         batch, members = self.replayed(slots), self.members
         next_prior = self.prior_scale * self.prior.outputs(batch.next_obs)
         next_q = picks = self._rows(self.frozen.outputs(batch.next_obs) + next_prior)
-        if getattr(self.backup, "picks", None) == "online":
+        if self.double:
             picks = self._rows(self.online.outputs(batch.next_obs) + next_prior)
         reward, discount, legal, action = (
             np.repeat(column, members, axis=0)

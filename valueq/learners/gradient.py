@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from valueq.bellman.distributions import Fit
 from valueq.compiled import Array
-from valueq.learners.backups import Backup
+from valueq.learners.backups import Backup, Greedy
 from valueq.learners.cadence import Cadence
 from valueq.learners.descent import Descent
 from valueq.learners.target_updates import TargetUpdate
@@ -38,6 +38,13 @@ class GradientQ(Descent):
         self.followers: list[tuple[Trainable, Trainable]] = []
         self.frozen = self.target_for(self.online)
         self.batch = Transitions.zeros(self.batch_size, self.spaces)
+        device = getattr(self.online.noiseless(), "device", None)
+        if device and not self.reads_observations():
+            self.buffer.ring.keep_frames_on(device)
+
+    def reads_observations(self) -> bool:
+        """Whether anything but the networks looks at a batch's observations."""
+        return self.bonus is not None or not isinstance(self.backup, Greedy)
 
     def target_for(self, online: Trainable) -> Trainable:
         if self.target is None:

@@ -24,6 +24,9 @@ class ResidualQ(GradientQ):
             raise UsageError("The residual gradient has no frozen target. Set target=none.")
         super().__post_init__()
 
+    def reads_observations(self) -> bool:
+        return True
+
     def fit(self, q: Trainable, batch: Transitions, targets: Array, weights: Array) -> Fit:
         both = q.forward(np.concatenate([batch.obs, batch.next_obs]))
         outputs, next_outputs = both[: len(targets)], both[len(targets) :]

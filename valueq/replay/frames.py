@@ -1,15 +1,20 @@
 """Storage for image observations, which holds each frame once."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
 from valueq.compiled import Array, kernel
-from valueq.replay.ring import NONE, Ring, copy_bytes
+from valueq.replay.ring import NONE, Ring
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions, record_type
 
 CALIBRATION_SAMPLES = 1000
+# Frames that would take more of a GPU's free memory than this stay in the host's.
+DEVICE_SHARE = 0.7
 
 
 class FrameRing(Ring):
@@ -29,11 +34,12 @@ class FrameRing(Ring):
         super().__init__(spaces, capacity, copies)
         # The oldest steps look back past the ring's end. Copies may skip turns, hence the 2.
         self.span = capacity + 2 * (self.depth + 1) * copies
-        self.frames = np.zeros((self.span, self.frame_bytes), np.uint8)
+        self.frames: Any = np.zeros((self.span, self.frame_bytes), np.uint8)
         self.before = np.zeros(self.span, np.int64)
         self.chain = np.full(copies, NONE)  # Each copy's newest step, if the next can build on it.
         self.openings: dict[int, Array] = {}  # By step: obs, or its one frame if all are alike.
         self.oddities: dict[int, Array] = {}  # By step: a next_obs that is no shift of obs.
+        self._placed: Callable[[Array], Any] = np.asarray
         self._lean: dict[int, Transitions] = {}
 
     def _record_type(self) -> np.dtype:
@@ -42,26 +48,41 @@ class FrameRing(Ring):
     def _extra_bytes(self) -> int:
         return self.frame_bytes + 8
 
+    def keep_frames_on(self, device: Any) -> None:
+        """Before any are added. A batch's observations then come as tensors on that device."""
+        import torch
+
+        if (
+            device.type != "cuda"
+            or self.frames.nbytes < DEVICE_SHARE * torch.cuda.mem_get_info(device)[0]
+        ):
+            self.frames = torch.zeros(self.frames.shape, dtype=torch.uint8, device=device)
+            self._placed = functools.partial(torch.tensor, device=device)
+
     def filled(self) -> Transitions:
         """An even sample, with the largest reward in it: all of it would not fit in memory."""
         slots = np.arange(0, len(self), math.ceil(len(self) / CALIBRATION_SAMPLES))
         slots[0] = np.abs(self.stored.reward[: len(self)]).argmax()
         sample = Transitions.zeros(len(slots), self.spaces)
         self.read(slots, 1, sample)
+        if not isinstance(self.frames, np.ndarray):
+            sample.obs = cast(Any, sample.obs).numpy(force=True)
         return sample
 
     def add(self, block: Transitions) -> None:
-        kinds = _store(self.frames, self.before, self.chain, self.added,
-                       block.obs, block.next_obs, block.copy, block.ended)  # fmt: skip
+        size = self.frame_bytes
+        kinds = _link(self.before, self.chain, self.added, size, block.obs, block.next_obs,
+                      block.copy, block.ended)  # fmt: skip
         for row, (opens, odd) in enumerate(kinds.tolist()):
             step = self.added + row
+            self.frames[step % self.span] = self._placed(block.next_obs[row, -size:])
             self.openings.pop(step - self.span, None)
             self.oddities.pop(step - self.span, None)
             if opens:
                 frames = block.obs[row].reshape(self.depth, -1)
                 self.openings[step] = (frames[:1] if (frames == frames[0]).all() else frames).copy()
             if odd:
-                self.oddities[step] = block.next_obs[row].copy()
+                self.oddities[step] = block.next_obs[row].reshape(self.depth, -1).copy()
         super().add(_transfer(block, self._lean_block(len(block))))
 
     def cut_episodes(self) -> None:
@@ -72,15 +93,24 @@ class FrameRing(Ring):
         lean = self._lean_block(len(slots))
         last = super().read(slots, n_step, lean)
         _transfer(lean, batch)
-        for which, out, newest in ((slots, batch.obs, False), (last, batch.next_obs, True)):
-            steps = self.added - 1 - (self.added - 1 - which) % self.capacity
-            for row, step, missing in _stack(self.frames, self.before, steps, newest, out).tolist():
-                frames = out[row].reshape(self.depth, -1)
-                frames[:missing] = self.openings[step][-missing:]
-            if newest and self.oddities:
-                for row, step in enumerate(steps.tolist()):
-                    out[row] = self.oddities.get(step, out[row])
+        obs, next_obs = self._stacks(slots, after=False), self._stacks(last, after=True)
+        if isinstance(obs, np.ndarray):
+            batch.obs[:], batch.next_obs[:] = obs, next_obs
+        else:
+            batch.obs, batch.next_obs = obs, next_obs
         return last
+
+    def _stacks(self, slots: Array, after: bool) -> Any:
+        """The observation before, or after, the step in each slot."""
+        steps = self.added - 1 - (self.added - 1 - slots) % self.capacity
+        places, unfinished = _trace(self.before, steps, after, self.depth)
+        stacks = self.frames[self._placed(places)]
+        for row, opening, missing in unfinished.tolist():
+            stacks[row, :missing] = self._placed(self.openings[opening][-missing:])
+        for row, step in enumerate(steps.tolist() if after and self.oddities else ()):
+            if step in self.oddities:
+                stacks[row] = self._placed(self.oddities[step])
+        return stacks.reshape(len(slots), -1)
 
     def _lean_block(self, count: int) -> Transitions:
         if count not in self._lean:
@@ -103,45 +133,44 @@ def _differ(one: Array, other: Array) -> bool:
 
 
 @kernel
-def _store(
-    frames: Array,
+def _link(
     before: Array,
     chain: Array,
     added: int,
+    size: int,
     obs: Array,
     next_obs: Array,
     copies: Array,
     ended: Array,
 ) -> Array:
     """Returns, for each row, whether its obs and whether its next_obs must be kept whole."""
-    kinds, size = np.zeros((len(obs), 2), np.bool_), frames.shape[1]
+    kinds = np.zeros((len(obs), 2), np.bool_)
     for row in range(len(obs)):
         step, copy = added + row, copies[row]
         now, after = np.ascontiguousarray(obs[row]), np.ascontiguousarray(next_obs[row])
         kinds[row, 0], kinds[row, 1] = chain[copy] == NONE, _differ(now[size:], after[:-size])
-        before[step % len(frames)] = chain[copy]
-        copy_bytes(after[-size:], frames[step % len(frames)])
+        before[step % len(before)] = chain[copy]
         chain[copy] = NONE if ended[row] or kinds[row, 1] else step
     return kinds
 
 
 @kernel
-def _stack(frames: Array, before: Array, steps: Array, newest: bool, out: Array) -> Array:
-    """Fills each row from its last frame backwards, with or without the step's own `newest`.
+def _trace(before: Array, steps: Array, after: bool, depth: int) -> tuple[Array, Array]:
+    """Where each stack's frames lie, found from its last frame backwards.
 
-    Returns (row, opening step, frames still missing) for those that reach an episode's opening.
+    Also returns (row, opening step, frames still missing) for those that reach an opening.
     """
-    size = frames.shape[1]
+    places = np.zeros((len(steps), depth), np.int64)
     unfinished, count = np.empty((len(steps), 3), np.int64), 0
     for row in range(len(steps)):
-        step, missing, target = steps[row], out.shape[1] // size, np.ascontiguousarray(out[row])
-        if newest:
+        step, missing = steps[row], depth
+        if after:
             missing -= 1
-            copy_bytes(frames[step % len(frames)], target[missing * size :])
-        while missing and before[step % len(frames)] != NONE:
-            step, missing = before[step % len(frames)], missing - 1
-            copy_bytes(frames[step % len(frames)], target[missing * size :])
+            places[row, missing] = step % len(before)
+        while missing and before[step % len(before)] != NONE:
+            step, missing = before[step % len(before)], missing - 1
+            places[row, missing] = step % len(before)
         if missing:
             unfinished[count, 0], unfinished[count, 1], unfinished[count, 2] = row, step, missing
             count += 1
-    return unfinished[:count]
+    return places, unfinished[:count]

@@ -44,6 +44,9 @@ class Ring:
     def _extra_bytes(self) -> int:
         return 0
 
+    def keep_frames_on(self, device: object) -> None:
+        """Small observations cost less to send with each batch than to gather on a device."""
+
     def filled(self) -> Transitions:
         return self.stored[: len(self)]
 
@@ -79,7 +82,7 @@ class Ring:
 
 
 @kernel
-def copy_bytes(source: Array, destination: Array) -> None:
+def _copy(source: Array, destination: Array) -> None:
     # A plain loop becomes a memcpy; slice assignment is slower both to compile and to run.
     for index in range(len(source)):
         destination[index] = source[index]
@@ -97,7 +100,7 @@ def _write(
 ) -> None:
     for row in range(len(block)):
         step, before = added + row, open_steps[copies[row]]
-        copy_bytes(block[row], ring[step % len(ring)])
+        _copy(block[row], ring[step % len(ring)])
         following[step % len(ring)] = 0
         if before != NONE and step - before < len(ring):
             following[before % len(ring)] = step - before
@@ -134,4 +137,4 @@ def _fold(
 @kernel
 def _copy_outcomes(ring: Array, slots: Array, offset: int, batch: Array) -> None:
     for row in range(len(slots)):
-        copy_bytes(ring[slots[row], offset:], batch[row, offset:])
+        _copy(ring[slots[row], offset:], batch[row, offset:])

@@ -1,0 +1,6 @@
+# @package _global_
+algo:
+  gamma: 0.995
+  lr: 1.0e-3
+explore:
+  final: 0.1

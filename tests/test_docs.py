@@ -1,0 +1,89 @@
+"""Runs the examples in the manual as they are written, in a folder outside the checkout."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy import stats
+
+import valueq
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+
+
+def follow(page, cli):
+    """A block with a title is a file to save; any other is run."""
+    for language, title, text in BLOCK.findall((ROOT / "docs" / page).read_text()):
+        if title:
+            Path(title).parent.mkdir(parents=True, exist_ok=True)
+            Path(title).write_text(text)
+        elif language == "python":
+            exec(text, {})
+        for line in text.splitlines() if language == "sh" else ():
+            status, _, err = cli(*shlex.split(line)[1:])
+            assert status == 0, f"{line}\n{err}"
+
+
+@pytest.mark.parametrize("page", ["extending.md", "resuming.md"])
+def test_the_examples_run(cli, page):
+    follow(page, cli)
+    assert list(Path().rglob("result.json"))
+
+
+def shop_return(shop, policy=None):
+    """The exact expected return of an episode, under a policy or else the best possible."""
+    stocks, v = np.arange(shop.CAPACITY + 1), np.zeros(shop.CAPACITY + 1)
+    for time in reversed(range(70)):
+        q = np.full((len(stocks), shop.LARGEST_ORDER + 1), -np.inf)
+        chances = stats.poisson.pmf(np.arange(80), shop.MEAN_DEMAND[time % 7])
+        for stock, order in np.ndindex(q.shape):
+            if stock + order <= shop.CAPACITY:
+                sold = np.minimum(np.arange(80), stock + order)
+                left = stock + order - sold
+                q[stock, order] = chances @ (shop.PRICE * sold - shop.HOLDING_COST * left + v[left])
+                q[stock, order] -= shop.UNIT_COST * order + shop.DELIVERY_FEE * (order > 0)
+        if policy:
+            seen = [{"stock": [stock], "day": time % 7} for stock in stocks]
+            v = q[stocks, [policy.act(each, np.isfinite(q[each["stock"][0]])) for each in seen]]
+        else:
+            v = q.max(axis=1)
+    return v[0]
+
+
+WITHOUT_VALUEQ = """
+import sys
+sys.modules["valueq"] = sys.modules["torch"] = None
+import numpy, onnxruntime
+session = onnxruntime.InferenceSession("shop.onnx")
+print(*session.run(["action"], dict(numpy.load("inputs.npz")))[0])
+"""
+
+
+def test_from_an_own_environment_to_a_shipped_policy(cli):
+    follow("own-environment.md", cli)
+    follow("deploying.md", cli)
+    shop, policy = sys.modules[gym.spec("Inventory-v0").entry_point.__module__], valueq.load("shop")
+    assert shop_return(shop, policy) >= 0.97 * shop_return(shop)
+
+    stock, day = np.indices((31, 7)).reshape(2, -1)
+    masks = stock[:, None] + np.arange(16) <= 30
+    np.savez(
+        "inputs.npz", **{"obs.stock": np.float32(stock[:, None]), "obs.day": day, "mask": masks}
+    )
+    printed = subprocess.check_output([sys.executable, "-c", WITHOUT_VALUEQ], text=True)
+    expected = [
+        policy.act({"stock": [s], "day": d}, m) for s, d, m in zip(stock, day, masks, strict=True)
+    ]
+    assert list(map(int, printed.split())) == expected
+
+
+def test_every_link_leads_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

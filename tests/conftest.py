@@ -11,12 +11,19 @@ from hypothesis import settings
 from valueq import trainer
 from valueq.cli.composing import Composer
 from valueq.cli.overrides import tidy
+from valueq.compiled import watch_compiler
 from valueq.runs.parts import Parts
 from valueq.runs.process import compute_threads
 
 # No deadline, because the first example may compile a kernel.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _workers_take_turns_compiling():
+    with watch_compiler(lambda: None):
+        yield
 
 
 @pytest.fixture(autouse=True)

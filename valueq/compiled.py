@@ -5,12 +5,13 @@ import os
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from filelock import FileLock
 from numba.core import event
 from numba.np import linalg
 
@@ -49,6 +50,7 @@ def _cache_folder() -> str:
 
 _skip_blas_probe()
 _CACHE_FOLDER = _cache_folder()
+_CACHE_LOCK = FileLock(Path(_CACHE_FOLDER, "lock"))
 
 
 def _compile(function: Function, **options: Any) -> Function:
@@ -86,6 +88,18 @@ class CompileTimer(event.Listener):
             self.seconds += time.perf_counter() - started
 
 
+class _Turns(event.Listener):
+    """Makes processes take turns at the cache. Numba numbers its files without a lock, so two
+    workers could give one name to two kernels; and the second need not compile at all."""
+
+    def on_start(self, event: event.Event) -> None:
+        with suppress(OSError):  # Numba then caches elsewhere, in the user's own folder.
+            _CACHE_LOCK.acquire()
+
+    def on_end(self, event: event.Event) -> None:
+        _CACHE_LOCK.release()
+
+
 class _FirstCompile(event.Listener):
     def __init__(self, announce: Callable[[], None]) -> None:
         self._pending = [announce]
@@ -104,6 +118,7 @@ def watch_compiler(announce: Callable[[], None]) -> Iterator[CompileTimer]:
     timer = CompileTimer()
     with (
         event.install_listener("numba:compiler_lock", timer),
+        event.install_listener("numba:compiler_lock", _Turns()),
         event.install_listener("numba:compile", _FirstCompile(announce)),
     ):
         yield timer

@@ -16,6 +16,7 @@ COMMANDS = {
     "resume": "valueq.cli.resume",
     "eval": "valueq.cli.evaluate",
     "export": "valueq.cli.export",
+    "report": "valueq.cli.report",
     "list": "valueq.cli.listing",
 }
 
@@ -28,6 +29,7 @@ Usage
   valueq resume DIR [steps=N]        go on with a run or a sweep, or extend it
   valueq eval RUN [video=FILE]       score a saved policy
   valueq export RUN FILE.onnx        write the policy for use without valueq
+  valueq report DIR... [out=DIR]     curves and a table over seeds
   valueq list                        the algorithms and options
   valueq COMMAND --help              more on one command
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from valueq.compiled import Array
+from valueq.runs.folder import flatten
 
 HISTOGRAM_BUCKETS = 30
 
@@ -26,7 +27,7 @@ class Board:
         self._write(file_version="brain.Event:2")
         # TensorBoard drops any earlier file's points from this step on.
         self._write(step=first_step, session_log=SessionLog(status=SessionLog.START))
-        self._write(summary=hparams_pb(dict(_flatten(config)), trial_id=folder.name))
+        self._write(summary=hparams_pb(dict(flatten(config)), trial_id=folder.name))
 
     def log(self, step: int, report: Mapping[str, float | Array | bytes]) -> None:
         """A number joins a curve, an array makes a histogram, and bytes are a PNG.
@@ -56,12 +57,3 @@ def _summary_value(tag: str, value: float | Array | bytes) -> Any:
         min=low, max=high, num=len(value), bucket_limit=edges.tolist(), bucket=counts.tolist()
     )
     return Summary.Value(tag=tag, histo=histogram)
-
-
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Named as on the command line: `algo` for the choice, `algo.lr` for a setting."""
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, "" if key == "choices" else f"{prefix}{key}.")
-        elif key != "_target_":
-            yield f"{prefix}{key}", value if isinstance(value, int | float | str) else str(value)

@@ -4,7 +4,7 @@ import functools
 import json
 import platform
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
@@ -101,3 +101,12 @@ def read_result(folder: Path) -> dict[str, Any] | None:
 def versions() -> dict[str, str]:
     packages = {name: metadata.version(name) for name in _VERSIONED}
     return {"valueq": valueq.__version__, "python": platform.python_version(), **packages}
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Named as on the command line: `algo` for the choice, `algo.lr` for a setting."""
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, "" if key == "choices" else f"{prefix}{key}.")
+        elif key != "_target_":
+            yield f"{prefix}{key}", value if isinstance(value, int | float | str) else str(value)

@@ -1,0 +1,48 @@
+"""`valueq report`"""
+
+from pathlib import Path
+
+from valueq.cli.arguments import Parser
+from valueq.errors import UsageError, suggestion
+
+HELP = """\
+Usage: valueq report DIR... [out=DIR]
+
+Groups the finished runs under the folders by what differs besides the seed. Prints a table, and
+writes report.html, summary.csv and a PNG of curves, by default to report/ in the first folder.
+"""
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("report")
+    parser.add_argument("folders", nargs="+")
+    words = parser.parse_args(arguments).folders
+    folders = [Path(word) for word in words if not word.startswith("out=")]
+    if not folders:
+        raise UsageError("Name a folder of runs. See: valueq report --help")
+    for key in (
+        word.partition("=")[0] for word in words if "=" in word and not Path(word).exists()
+    ):
+        if key != "out" and key.isalpha():
+            raise UsageError(f"There is no setting {key}.{suggestion(key, ['out'])}")
+    told = [word.removeprefix("out=") for word in words if word.startswith("out=")]
+    out = Path(told[-1]).expanduser() if told else folders[0] / "report"
+
+    from valueq.cli.display import table
+    from valueq.reports import writing
+    from valueq.reports.gathering import gather
+
+    groups, left_out = gather(folders)
+    for folder, reason in left_out.items():
+        print(f"Left out {folder}: {reason}")
+    if not groups:
+        raise UsageError(f"There is no finished run under {', '.join(map(str, folders))}.")
+    rows = writing.summarize(groups)
+    table(writing.HEADINGS, [writing.cells(row) for row in rows])
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        writing.write_spreadsheet(out / "summary.csv", rows)
+        writing.write_page(out / "report.html", rows, writing.write_figures(out, groups), left_out)
+    except OSError as error:
+        raise UsageError(f"Cannot write to {out}: {error.strerror}. Choose another out=.") from None
+    print(f"Wrote {out / 'report.html'}, with summary.csv and the figures beside it.")

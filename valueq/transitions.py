@@ -1,6 +1,8 @@
 """The one format in which experience travels, from the environment to the update."""
 
+import struct
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +35,10 @@ class Transitions:
         self.ended = records["ended"]
         self.copy = records["copy"]
 
+    @cached_property
+    def buffer(self) -> memoryview:
+        return self.bytes.data
+
     @classmethod
     def zeros(cls, count: int, spaces: Spaces) -> "Transitions":
         return cls(np.zeros(count, record_type(spaces)))
@@ -61,6 +67,13 @@ def record_type(spaces: Spaces, with_observations: bool = True) -> np.dtype:
         ],
         align=True,
     )
+
+
+def record_packer(spaces: Spaces) -> Callable[..., None]:
+    """(buffer, offset, each field in turn, with arrays as bytes): a third of the time of NumPy's
+    assignments, which matters on every step."""
+    size = spaces.observations.zeros(1).nbytes
+    return struct.Struct(f"=ddii{size}s{size}s{spaces.actions.count}sb").pack_into
 
 
 def discounts_by_ending(gamma: float) -> tuple[float, float, float]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from seeds import train_all
+from seeds import fresh, train_all
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 DITHERING = "algo=q_learning explore.start=0.1 explore.final=0.1"
@@ -27,7 +27,7 @@ def chain(axes: plt.Axes, folder: Path) -> None:
             early = "eval.every=2000 eval.target=1" if length < LENGTHS[-1] else ""
             env = f"env=valueq/Chain-v0 +env.kwargs.length={length} eval.episodes=1"
             seeds = 10 if words != DITHERING and not early else 5
-            groups[name, length] = f"{words} {env} {budget} {early}", seeds
+            groups[name, length] = f"{words} {env} {budget} {early}", fresh(seeds)
     medians: dict[str, list[float]] = {name: [] for name in METHODS}
     for (name, length), runs in train_all(groups, folder):
         firsts = [
@@ -55,15 +55,14 @@ def chain(axes: plt.Axes, folder: Path) -> None:
 
 def river(axes: plt.Axes, folder: Path) -> None:
     common = "env=valueq/RiverSwim-v0 ++algo.horizon=20 algo.gamma=1 steps=100000 eval.episodes=1"
-    groups = {name: (f"{words} {common}", 5) for name, words in METHODS.items()}
+    groups = {name: (f"{words} {common}", fresh(5)) for name, words in METHODS.items()}
     for name, runs in train_all(groups, folder):
         curves = [EventAccumulator(str(run)).Reload().Scalars("explore/regret") for run, _ in runs]
         regret = np.mean([[point.value for point in curve] for curve in curves], axis=0)
         episodes = [point.step / 20 for point in curves[0]]
         axes.semilogy(episodes, regret, STYLES[name], markevery=10, label=name)
-        print(
-            f"RiverSwim {name}: regret {regret[len(regret) // 2 - 1]:.0f} at half way, {regret[-1]:.0f} at the end"
-        )
+        half_way = regret[len(regret) // 2 - 1]
+        print(f"RiverSwim {name}: regret {half_way:.0f} at half way, {regret[-1]:.0f} at the end")
     axes.set(title="RiverSwim, horizon 20", xlabel="episodes", ylabel="cumulative regret (mean)")
 
 

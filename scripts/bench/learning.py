@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from seeds import train_all
+from seeds import fresh, train_all
 
 
 def mean_return(result: dict) -> float:
@@ -27,6 +27,7 @@ class Row:
     seeds: int
     bar: float
     score: Callable[[dict], float] = mean_return
+    first_seed: int = 1000
 
 
 def deep_sea(algo: str, size: int, episodes: int) -> Row:
@@ -35,7 +36,7 @@ def deep_sea(algo: str, size: int, episodes: int) -> Row:
 
 
 TABLES = {
-    "cartpole": [Row("algo=ddqn env=CartPole-v1", 20, 475)],
+    "cartpole": [Row("algo=ddqn env=CartPole-v1", 20, 475, first_seed=2000)],
     "no-preset": [
         Row(f"algo=ddqn env={env} tuned=none", 4, bar)
         for env, bar in {"CartPole-v1": 475, "Acrobot-v1": -100, "LunarLander-v3": 100}.items()
@@ -74,7 +75,9 @@ def main() -> None:
     parser.add_argument("--only", default="", help="only the rows whose overrides hold this text")
     options = parser.parse_args()
     rows = [row for name in options.tables for row in TABLES[name] if options.only in row.overrides]
-    groups = {number: (row.overrides, row.seeds) for number, row in enumerate(rows)}
+    groups = {
+        number: (row.overrides, fresh(row.seeds, row.first_seed)) for number, row in enumerate(rows)
+    }
     print("| Run | Steps | Bar | Seeds at the bar | Median | Worst | Seconds |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:

@@ -10,7 +10,7 @@ import numpy as np
 from valueq.compiled import Array
 from valueq.envs.episode import Episode, blank_rows
 from valueq.spaces import Spaces
-from valueq.transitions import Actor, Transitions, discounts_by_ending
+from valueq.transitions import Actor, Transitions, discounts_by_ending, record_packer, record_type
 
 # The (return, length) of each finished episode, and the values of each numeric `info` entry.
 Statistics = tuple[list[tuple[float, int]], dict[str, list[float]]]
@@ -63,6 +63,7 @@ class Lockstep(Copies):
             )
         }
         self._discounts = discounts_by_ending(gamma)
+        self._pack, self._record_size = record_packer(spaces), record_type(spaces).itemsize
         self._first_copy = first_copy
         self._started = False
 
@@ -78,15 +79,12 @@ class Lockstep(Copies):
         copy = self._first_copy
         for action in act(self.obs, self.legal).tolist():
             episode = self.episodes[copy]
-            block.obs[row] = episode.obs_row
-            block.reward[row], ended = episode.step(action)
-            block.next_obs[row] = episode.obs_row
-            block.next_legal[row] = episode.legal_row
-            block.action[row], block.copy[row], block.ended[row] = action, copy, ended
+            before = episode.obs.tobytes()
+            reward, ended = episode.step(action)
             # Nothing counts beyond the horizon, though the environment could go on.
-            block.discount[row] = (
-                0.0 if episode.length == episode.horizon else self._discounts[ended]
-            )
+            discount = 0.0 if episode.length == episode.horizon else self._discounts[ended]
+            self._pack(block.buffer, row * self._record_size, reward, discount, action, copy, before,
+                       episode.obs.tobytes(), episode.legal.tobytes(), ended)  # fmt: skip
             for key, value in episode.info.items():
                 if type(value) in _NUMBERS:
                     self.infos[key].append(value)

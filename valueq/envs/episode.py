@@ -46,7 +46,7 @@ class Episode:
         self.horizon = spaces.observations.horizon
         self._time = spaces.observations.columns(self.obs[0])[-1:]
         self._label = label
-        self.obs_row, self.legal_row = self.obs[0], self.legal[0]
+        self._obs_row, self._legal_row = self.obs[0], self.legal[0]
         self._write_observation = spaces.observations.write
         self._write_mask = spaces.actions.write_mask
         self._decode = spaces.actions.decode
@@ -107,7 +107,7 @@ class Episode:
             self._begin(None)
         # An environment with state of its own may end early, or mask an action that it allowed.
         actions = state["actions"].tolist()
-        replayed = all(self.legal_row[each] and not self.step(each)[1] for each in actions)
+        replayed = all(self._legal_row[each] and not self.step(each)[1] for each in actions)
         if replayed and self.score == state["score"] and np.array_equal(self.obs, state["obs"]):
             return True
         self._begin(self.seed + self.number)
@@ -118,11 +118,11 @@ class Episode:
         if self.horizon:
             self._time[0] = min(self.length, self.horizon - 1)
         try:
-            self._write_observation(observation, self.obs_row)
+            self._write_observation(observation, self._obs_row)
             if self.masked or "action_mask" in info:
                 self.masked = True
-                self._write_mask(info.get("action_mask"), self.legal_row)
-                if not ended and not np.count_nonzero(self.legal_row):
+                self._write_mask(info.get("action_mask"), self._legal_row)
+                if not ended and not np.count_nonzero(self._legal_row):
                     raise BadMask(
                         "the action mask allows no action, though the episode has not ended"
                     )

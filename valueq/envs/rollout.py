@@ -65,7 +65,8 @@ class Rollout(Source):
             if self.whole_episodes and recent.ended[row - count : row].any():
                 break
         self._used = row
-        block = self._blocks.get((first, row)) or self._view(first, row)
+        if (block := self._blocks.get((first, row))) is None:
+            block = self._view(first, row)
         if self.clip_rewards:
             np.clip(block.reward, -1, 1, out=block.reward)
         return block

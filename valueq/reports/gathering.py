@@ -111,7 +111,7 @@ def _events(path: Path) -> Iterator[Any]:
 
 
 def _labels(settings: list[dict[str, Any]]) -> list[str]:
-    """By the fewest keys that tell the groups apart, with choices such as `algo` before settings."""
+    """By the fewest keys that tell the groups apart, with choices such as `algo` first."""
     keys = sorted(
         {key for each in settings for key in each},
         key=lambda key: (key != "env", key != "algo", "." in key or key == "steps", key),

@@ -63,7 +63,7 @@ def write_spreadsheet(path: Path, rows: list[dict[str, Any]]) -> None:
 
 
 def write_figures(folder: Path, groups: list[Group]) -> list[Path]:
-    paths = []
+    paths: list[Path] = []
     for env, same_env in itertools.groupby(groups, lambda group: group.env):
         remaining = list(same_env)
         for first in range(0, len(remaining), CURVES_PER_FIGURE):

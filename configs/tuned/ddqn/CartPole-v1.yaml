@@ -2,13 +2,16 @@
 steps: 50_000
 algo:
   gamma: 0.995
-  lr: 3.0e-3
+  lr: 2.0e-3
   warmup: 4000
   train_every: 4
+net:
+  hidden: [256] # two layers of 64 let the cart drift off the track on one seed in twelve
 buffer:
-  capacity: 5000 # recent data keeps the values sharp at the ends of the track
+  capacity: 10_000
 target:
   period: 40
   tau: 0.025
 explore:
+  final: 0.15
   fraction: 0.15

@@ -1,3 +1,3 @@
 # @package _global_
 defaults:
-  - /tuned/ddqn/CartPole-v1
+  - /tuned/c51/CartPole-v1

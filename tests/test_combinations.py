@@ -29,7 +29,7 @@ GROUPS = [f"{group}={name}" for group in catalog.PART_GROUPS for name in catalog
 SHORT = {"warmup": 120, "train_every": 40, "rollout_length": 2, "sweeps": 2}
 
 
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("N", 120))))
+@pytest.mark.parametrize("seed", range(120))
 def test_a_run_finishes_or_is_refused(cli, seed):
     rng = random.Random(seed)
     words = [f"algo={rng.choice(list(catalog.options('algo')))}", f"env={rng.choice(ENVS)}"]

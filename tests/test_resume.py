@@ -3,6 +3,8 @@ import json
 import logging
 import os
 import signal
+import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -123,6 +125,14 @@ def test_a_killed_process_resumes(start, cli, number):
     process.send_signal(number)
     assert process.wait() in (-number, 128 + number)
     assert cli("resume", "run")[0] == cli("train", *words, "hydra.run.dir=whole")[0] == 0
+    assert contents("run") == contents("whole")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_fifty_kills_never_leave_a_run_that_cannot_resume():
+    words = f"{BRIEF} {DEEP} buffer=prioritized steps=40000 checkpoint.every=200 eval.every=1000"
+    command = [sys.executable, Path(__file__).with_name("killer.py"), *words.split()]
+    assert int(subprocess.check_output(command)) > 0
     assert contents("run") == contents("whole")
 
 

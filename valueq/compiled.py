@@ -72,6 +72,18 @@ def kernel_vectorized(function: Function) -> Function:
     return _compile(function, fastmath=_REORDERING)
 
 
+def entry_point(function: Function, *examples: Any) -> Function:
+    """A kernel for arguments typed like `examples`, which a call then does not check.
+
+    That saves half a microsecond on a dozen arguments. Arrays may have any strides.
+    """
+    kinds = [numba.typeof(example) for example in examples]
+    loose = (
+        kind.copy(layout="A") if isinstance(kind, numba.types.Array) else kind for kind in kinds
+    )
+    return cast(Any, function).compile(tuple(loose))
+
+
 class CompileTimer(event.Listener):
     """Adds up the time spent compiling kernels or loading them from the cache."""
 

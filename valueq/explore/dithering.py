@@ -23,9 +23,10 @@ class Dithering:
 
     def choose(self, q: Array, legal: Array) -> Array:
         first = self.used
-        if first + len(q) > len(self.uniforms):
-            self.uniforms, first = self.rng.random(max(len(q), UNIFORMS_AT_ONCE)), 0
-        self.used = first + len(q)
+        self.used += len(q)
+        if self.used > self.uniforms.size:
+            self.uniforms = self.rng.random(max(len(q), UNIFORMS_AT_ONCE))
+            first, self.used = 0, len(q)
         return dithering.choose(self.rule, self.strength.now(), q, legal, self.uniforms, first)
 
     def report(self) -> dict[str, float]:

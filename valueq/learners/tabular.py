@@ -1,12 +1,13 @@
 """Q-learning on a table, one transition at a time, with its double and Dyna forms."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from valueq.bellman.targets import td_target
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, entry_point, kernel
 from valueq.errors import RunError, UsageError
 from valueq.explore import Bonus, Explorer
 from valueq.learners import Learner, Report
@@ -50,6 +51,7 @@ class TabularQ(Learner):
         self.acting = table.Table(self.features, self.tables[ACTING])
         self.tally = Tally()
         self._by_number = self.spaces.observations.classes.tolist() == [len(self.acting.q)]
+        self._learn: Callable[..., bool] | None = None
         self._single_rows = self.acting.q[:, None]
 
     def act(self, obs: Array, legal: Array) -> Array:
@@ -63,9 +65,11 @@ class TabularQ(Learner):
             self.bonus.observe(block)
             rewards = rewards + self.bonus.rewards(block)
         layer = SECOND if self.double and self.rng.random() < 0.5 else FIRST
-        finite = _learn(self.acting.axes, self.tables, layer, self.lr, self.lr_power,
-                        self.tally.totals, block.obs, block.action, rewards, block.discount,
-                        block.next_obs, block.next_legal)  # fmt: skip
+        arguments = (self.acting.axes, self.tables, layer, self.lr, self.lr_power,
+                     self.tally.totals, block.obs, block.action, rewards, block.discount,
+                     block.next_obs, block.next_legal)  # fmt: skip
+        self._learn = self._learn or entry_point(_learn, *arguments)
+        finite = self._learn(*arguments)
         self.updates += len(rewards)
         if not finite:
             raise RunError(f"the TD error is not finite on update {self.updates}")

@@ -12,7 +12,7 @@ from valueq.mdp import reach
 from valueq.mdp.problem import Problem
 
 # Sweeps stop once they have cut the error to this share: the policy is about to change anyway.
-ENOUGH_PROGRESS = 0.002
+ENOUGH_PROGRESS = 0.03
 
 
 class Solver:

@@ -83,8 +83,8 @@ class Lockstep(Copies):
             reward, ended = episode.step(action)
             # Nothing counts beyond the horizon, though the environment could go on.
             discount = 0.0 if episode.length == episode.horizon else self._discounts[ended]
-            self._pack(block.buffer, row * self._record_size, reward, discount, action, copy, before,
-                       episode.obs.tobytes(), episode.legal.tobytes(), ended)  # fmt: skip
+            self._pack(block.buffer, row * self._record_size, reward, discount, action, copy,
+                       before, episode.obs.tobytes(), episode.legal.tobytes(), ended)  # fmt: skip
             for key, value in episode.info.items():
                 if type(value) in _NUMBERS:
                     self.infos[key].append(value)

@@ -5,6 +5,7 @@ It forks, so that each attempt starts at once, and so runs as a process of its o
 
 import os
 import random
+import shutil
 import signal
 import sys
 import time
@@ -19,7 +20,7 @@ run.mkdir()
 folder.write_config(run, folder.read_config(whole.dir))
 partial = run / "checkpoint.safetensors.partial"
 for attempt in range(50):
-    partial.unlink(missing_ok=True)
+    shutil.rmtree(partial, ignore_errors=True)
     if (child := os.fork()) == 0:
         try:
             training.resume(run)

@@ -38,6 +38,7 @@ def test_the_folder_holds_the_result_config_and_curves():
     assert (expected | {"steps": 600, "updates": 200}).items() <= run.result.items()
     assert run.result["eval"]["episodes"] == 3
     assert run.result["versions"]["gymnasium"] == gym.__version__
+    assert len({path.stat().st_mode for path in run.dir.glob("[a-z]*")}) == 1
     text = (run.dir / "config.yaml").read_text()
     assert "${" not in text
     assert yaml.safe_load(text)["algo"]["lr"] == 1e-3

@@ -141,11 +141,10 @@ def test_mistakes_exit_2(cli, arguments, told):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_yaml_as_people_save_it(encoding, newline):
+@pytest.mark.parametrize("opening", ["", "---\n# Réglé à la main\n"])
+def test_yaml_as_people_save_it(encoding, newline, opening):
     Path("mes réglages/algo").mkdir(parents=True)
-    text = (
-        "# @package _global_\n# Réglé\ndefaults:\n  - q_learning\nsteps: 1e3\nalgo:\n  gamma: .5\n"
-    )
+    text = f"{opening}# @package _global_\ndefaults: [q_learning]\nsteps: 1e3\nalgo:\n  gamma: .5"
     Path("mes réglages/algo/mine.yaml").write_text(text, encoding, newline=newline)
     run = valueq.train("mine", "Constant-v0", ["eval.episodes=1", "eval.every=0"], "mes réglages")
     assert run.result["steps"] == 1000

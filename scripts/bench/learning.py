@@ -60,7 +60,7 @@ TABLES = {
     ],
     "rooms": [
         Row(f"algo=ddqn env=valueq/Rooms-v0 bonus={bonus} eval.episodes=1", 5, 1)
-        for bonus in ("none", "pseudo_count", "icm", "rnd")
+        for bonus in ("pseudo_count", "icm", "rnd", "none steps=500000")
     ],
     "minatar": [
         Row(f"algo=pqn env=MinAtar/{game}-v0", 1, bar)

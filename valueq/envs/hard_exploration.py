@@ -75,6 +75,6 @@ def rooms(count: int = 6) -> FiniteEnv:
     cells = np.full((ROOM_SIDE, checked("count", count, Size) * pitch - 1), ".")
     for number, wall in enumerate(range(ROOM_SIDE, cells.shape[1], pitch)):
         cells[:, wall] = "#"
-        cells[middle + (1 if number % 2 else -1), wall] = "."
+        cells[-1 if number % 2 else 0, wall] = "."
     cells[middle, 0], cells[middle, -1] = "S", "G"
     return FiniteEnv(maze("\n".join(map("".join, cells))), coordinates=True)

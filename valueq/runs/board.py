@@ -27,7 +27,7 @@ class Board:
         self._write(file_version="brain.Event:2")
         # TensorBoard drops any earlier file's points from this step on.
         self._write(step=first_step, session_log=SessionLog(status=SessionLog.START))
-        self._write(summary=hparams_pb(dict(flatten(config)), trial_id=folder.name))
+        self._write(summary=hparams_pb(dict(flatten(config)), trial_id="/".join(folder.parts[-2:])))
 
     def log(self, step: int, report: Mapping[str, float | Array | bytes]) -> None:
         """A number joins a curve, an array makes a histogram, and bytes are a PNG.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,14 +20,18 @@ FORMAT_VERSION = 1
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write, which then takes the place of `path` in one step."""
-    partial = path.with_name(f"{path.name}.partial")
+    # In a folder, which the next write clears of whatever a killed writer left there.
+    staging = path.with_name(f"{path.name}.partial")
+    staging.mkdir(exist_ok=True)
+    partial = staging / path.name
     try:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
+        partial.chmod(staging.stat().st_mode & 0o666)  # safetensors ignores the umask.
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(staging, ignore_errors=True)
 
 
 def write_json(path: Path, data: Any) -> None:

@@ -1,8 +1,8 @@
 # Curiosity: a forward model's error in learned features (Pathak et al. 2017)
 _target_: valueq.explore.bonuses.prediction.Curiosity
-scale: 0.1
-fraction: 0.6 # of the run, over which the scale falls to 0
-hidden: [32, 32]
+scale: 0.5
+fraction: 0.8 # of the run, over which the scale falls to 0
+hidden: [64, 64]
 width: 8
 lr: 1.0e-3
-batch_size: 64
+batch_size: 32

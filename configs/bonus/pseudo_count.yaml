@@ -1,5 +1,5 @@
 # 1 / sqrt(the count that a density model implies) (Bellemare et al. 2016)
 _target_: valueq.explore.bonuses.counts.PseudoCount
-scale: 0.1
-fraction: 0.6 # of the run, over which the scale falls to 0
+scale: 0.5
+fraction: 0.8 # of the run, over which the scale falls to 0
 bins: null

@@ -1,7 +1,7 @@
 # Random network distillation (Burda et al. 2018)
 _target_: valueq.explore.bonuses.prediction.Distillation
-scale: 0.1
-fraction: 0.6 # of the run, over which the scale falls to 0
+scale: 0.5
+fraction: 0.8 # of the run, over which the scale falls to 0
 hidden: [32, 32]
 width: 8
 lr: 1.0e-3

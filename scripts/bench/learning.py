@@ -52,7 +52,8 @@ TABLES = {
         for algo in ("fqi", "twin_dqn", "model_based_dqn")
     ],
     "rainbow": [
-        Row(f"algo={algo} env=CartPole-v1", 10, 475) for algo in ("c51", "qrdqn", "rainbow", "pqn")
+        Row(f"algo={algo} env=CartPole-v1", 10, 475, first_seed=2000)
+        for algo in ("c51", "qrdqn", "rainbow", "pqn")
     ],
     "deep-sea": [
         *(deep_sea("bootstrapped_dqn", size, 10_000) for size in (10, 20, 30, 40)),
@@ -60,7 +61,7 @@ TABLES = {
     ],
     "rooms": [
         Row(f"algo=ddqn env=valueq/Rooms-v0 bonus={bonus} eval.episodes=1", 5, 1)
-        for bonus in ("pseudo_count", "icm", "rnd", "none steps=500000")
+        for bonus in ("pseudo_count", "icm", "rnd", "none")
     ],
     "minatar": [
         Row(f"algo=pqn env=MinAtar/{game}-v0", 1, bar)

@@ -10,7 +10,7 @@ from valueq.cli.pool import Pool, Task
 
 
 def fresh(count: int, first: int = 1000) -> range:
-    """Tuning used seeds below 1000 and, for ddqn on CartPole, below 2000."""
+    """Tuning used seeds below 1000 and, for the CartPole preset of ddqn and its kin, below 2000."""
     return range(first, first + count)
 
 

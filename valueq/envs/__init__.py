@@ -19,7 +19,7 @@ BUILT_IN = {
     "Chain": ("hard_exploration:chain", None),
     "RiverSwim": ("hard_exploration:river_swim", 20),
     "DeepSea": ("hard_exploration:deep_sea", None),
-    "Rooms": ("hard_exploration:rooms", 120),
+    "Rooms": ("hard_exploration:rooms", 200),
 }
 
 for _name, (_entry_point, _time_limit) in BUILT_IN.items():

@@ -69,12 +69,12 @@ def deep_sea(size: int = 10, seed: int = 0) -> FiniteEnv:
     return FiniteEnv(FiniteMDP.tabulate(size * size, 2, outcomes, start=0))
 
 
-def rooms(count: int = 6) -> FiniteEnv:
+def rooms(count: int = 7) -> FiniteEnv:
     """A row of square rooms, with doors high and low in turn and the one reward at the far end."""
     pitch, middle = ROOM_SIDE + 1, ROOM_SIDE // 2
     cells = np.full((ROOM_SIDE, checked("count", count, Size) * pitch - 1), ".")
     for number, wall in enumerate(range(ROOM_SIDE, cells.shape[1], pitch)):
         cells[:, wall] = "#"
-        cells[-1 if number % 2 else 0, wall] = "."
+        cells[middle + (1 if number % 2 else -1), wall] = "."
     cells[middle, 0], cells[middle, -1] = "S", "G"
     return FiniteEnv(maze("\n".join(map("".join, cells))), coordinates=True)

@@ -1,3 +1,3 @@
 # @package _global_
 defaults:
-  - /tuned/c51/CartPole-v1
+  - /tuned/ddqn/CartPole-v1

@@ -1,7 +1,9 @@
 # @package _global_
-steps: 300_000
+steps: 500_000
 algo:
   gamma: 0.97
   train_every: 4
 buffer:
-  capacity: 300_000
+  capacity: 500_000
+explore:
+  final: 0.2

@@ -9,7 +9,7 @@ from valueq.runs.policy import Policy
 QUICK = "steps=3000 algo.warmup=200 algo.batch_size=32 algo.gamma=0.9 algo.lr=5e-3 net.hidden=[32]"
 FORK = f"env=Fork-v0 {QUICK} explore.final=0.5"
 FORK_Q = np.array([[1.8, 1], [2, -1]])
-CARTPOLE = "env=CartPole-v1 steps=600 algo.warmup=200 algo.batch_size=32"
+CARTPOLE = "env=CartPole-v1 tuned=none steps=600 algo.warmup=200 algo.batch_size=32"
 
 
 def q_values(parts, *observations):

@@ -118,7 +118,7 @@ def test_on_one_hot_rows_the_elliptical_bonus_is_one_over_root_count(trained):
     np.testing.assert_allclose(norms, 1 / np.sqrt(counts + 1))
 
 
-@pytest.mark.parametrize("features", ["", "features=identity features.bias=false"])
+@pytest.mark.parametrize("features", ["features=one_hot", "features=identity features.bias=false"])
 def test_optimism_is_added_after_the_regression_capped_and_left_out_of_the_estimate(
     trained, features
 ):
@@ -134,7 +134,7 @@ def test_optimism_is_added_after_the_regression_capped_and_left_out_of_the_estim
     np.testing.assert_allclose(parts.learner.regression.values(rows)[:, 0], [2, 1])
 
 
-@pytest.mark.parametrize("features", ["", "features=identity features.bias=false"])
+@pytest.mark.parametrize("features", ["features=one_hot", "features=identity features.bias=false"])
 def test_rlsvi_draws_once_an_episode_with_variance_one_over_count(trained, features):
     parts = trained(f"algo=rlsvi env=Constant-v0 algo.horizon=1 steps=100 algo.noise=2 {features}")
     learner, draws = parts.learner, []

@@ -82,7 +82,7 @@ def test_outputs_and_gradients_match_the_plain_module(
 
 
 @pytest.mark.parametrize("choice", ENGINES)
-@pytest.mark.parametrize("batch", [1, 9])
+@pytest.mark.parametrize("batch", [1, 9, 70])
 @pytest.mark.parametrize(
     ("space", "options"),
     [
@@ -91,9 +91,12 @@ def test_outputs_and_gradients_match_the_plain_module(
         (spaces.Box(0, 255, (2, 9, 8), np.uint8), {"conv": [(4, 3, 2)]}),
         (spaces.Box(-4, 4, (2, 6, 6, 3)), {"dueling": True}),
         (spaces.Box(0, 255, (17, 16), np.uint8), {}),
+        (spaces.Box(0, 255, (23, 19, 3), np.uint8), {"conv": [(5, 4, 2), (7, 3, 2), (3, 1, 1)]}),
+        (spaces.Tuple([MIXED, spaces.Box(0, 1, (7, 6, 3), bool), spaces.Box(0, 9, (1, 5, 5))]), {}),
+        (spaces.Tuple([spaces.Discrete(60), spaces.Box(0, 1, (7, 6, 3), bool)]), {}),
     ],
 )
-def test_lookups_and_one_convolution_match_the_plain_module(choice, batch, space, options):
+def test_lookups_and_convolutions_match_the_plain_module(choice, batch, space, options):
     both = Spaces(space, spaces.Discrete(3))
     engine = Neural(both, np.random.default_rng(0), Compute(choice), [16], **options).build()
     assert isinstance(engine, DenseEngine) == (choice == "auto")
@@ -103,9 +106,10 @@ def test_lookups_and_one_convolution_match_the_plain_module(choice, batch, space
     assert_matches_the_module(engine, obs)
 
 
-def test_the_nature_network_matches_the_plain_module():
+@pytest.mark.parametrize("choice", ENGINES)
+def test_the_nature_network_matches_the_plain_module(choice):
     both = Spaces(spaces.Box(0, 255, (4, 84, 84), np.uint8), spaces.Discrete(3))
-    engine = Neural(both, np.random.default_rng(0), Compute(), [64]).build()
+    engine = Neural(both, np.random.default_rng(0), Compute(choice), [64]).build()
     assert_matches_the_module(
         engine, np.random.default_rng(0).integers(256, size=(3, 4 * 84 * 84), dtype=np.uint8)
     )

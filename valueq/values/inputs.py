@@ -39,7 +39,6 @@ class Image(nn.Module):
     def __init__(self, field: Field, encoder: nn.Module) -> None:
         super().__init__()
         self.encoder = encoder
-        self._floats = [torch.empty(0), torch.empty(0)]
         self.stored_shape, self.shape = field.shape, image_shape(field)
         axes = field.channel_axes or ()
         sides = [axis for axis in range(len(field.shape)) if axis not in axes]
@@ -58,19 +57,8 @@ class Image(nn.Module):
             image = torch.stack(image.unbind(1), dim=-1)
         else:
             image = image.permute(0, 2, 3, 1)
-        return self.encoder(self._as_float(image).mul_(self.gain).permute(0, 3, 1, 2)).flatten(1)
-
-    def _as_float(self, image: Tensor) -> Tensor:
-        """In reused memory: faulting in fresh pages takes 20 times as long as converting.
-
-        Backward needs the training pass's input, so that pass has memory of its own.
-        """
-        if not image.is_cpu or torch.compiler.is_exporting():
-            return image.to(torch.float32, copy=True)
-        training = torch.is_grad_enabled()
-        if len(self._floats[training]) < len(image):
-            self._floats[training] = torch.empty(image.shape)
-        return self._floats[training][: len(image)].copy_(image)
+        scaled = image.to(torch.float32, copy=True).mul_(self.gain)
+        return self.encoder(scaled.permute(0, 3, 1, 2)).flatten(1)
 
 
 class Inputs(nn.Module):

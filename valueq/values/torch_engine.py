@@ -11,7 +11,6 @@ from valueq.compiled import Array
 from valueq.values.engine import Engine, seeded_torch, view_in
 
 Stage = Callable[[Tensor], Tensor]
-LARGE_LAYER = 100_000
 
 
 class TorchEngine(Engine):
@@ -23,10 +22,8 @@ class TorchEngine(Engine):
         self.rng: np.random.Generator = self.neural.rng.spawn(1)[0]
         # A user's layers may use dropout or batch norm, and so need a mode and a generator.
         self._has_own_layers = bool(self.neural.body or self.neural.encoder)
-        # NumPy's and torch's thread pools would fight for the cores.
-        by_numpy = self.weights.is_cpu and (self.neural.compute.threads or 1) == 1
-        self._training = [_direct(layer, False, by_numpy) for layer in network.layers]
-        self._inference = [_direct(layer, True, by_numpy) for layer in network.layers]
+        self._training = [_direct(layer, False) for layer in network.layers]
+        self._inference = [_direct(layer, True) for layer in network.layers]
         observations = self.neural.spaces.observations
         self._split, front = observations.split, network.inputs.forward
         self._inputs, self._detached_inputs = (
@@ -85,30 +82,11 @@ class TorchEngine(Engine):
         return np.ascontiguousarray(outputs.numpy().reshape(-1, self._width) * self._unit.item())
 
 
-class _LargeLinear(torch.autograd.Function):
-    """Through NumPy's BLAS, which on AMD processors is twice as fast as torch's. It writes the
-    weight's gradient where it belongs, which spares a pass over it."""
-
-    @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        context.arrays = x.numpy(force=True), weight.numpy(force=True), weight.grad
-        return torch.from_numpy(context.arrays[1] @ context.arrays[0].T).T + bias
-
-    @staticmethod
-    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, None, Tensor]:
-        (x, weight, gradient), dy = context.arrays, slopes[0].numpy()
-        np.matmul(dy.T, x, out=gradient.numpy())
-        dx = torch.from_numpy(dy @ weight) if context.needs_input_grad[0] else None
-        return dx, None, slopes[0].sum(dim=0)
-
-
-def _direct(layer: nn.Module, detach: bool, by_numpy: bool) -> Stage:
+def _direct(layer: nn.Module, detach: bool) -> Stage:
     """The commonest layers as plain functions. Calling a small module costs more than its work."""
     if type(layer) is nn.Linear and layer.bias is not None:
         weight, bias = (each.detach() if detach else each for each in (layer.weight, layer.bias))
-        large = by_numpy and weight.numel() >= LARGE_LAYER
-        linear = _LargeLinear.apply if large else nn.functional.linear
-        return lambda x: linear(x, weight, bias)
+        return lambda x: nn.functional.linear(x, weight, bias)
     if type(layer) is nn.ReLU:
         return torch.relu
     return torch.no_grad()(layer) if detach else layer

@@ -1,4 +1,4 @@
-"""The dense engine: stacks of linear, layer-norm and activation layers, compiled for the CPU.
+"""The dense engine: convolutions and linear, layer-norm and activation layers, compiled for CPUs.
 
 It is an accelerator for a short, closed list of layers. Anything else runs in torch.
 

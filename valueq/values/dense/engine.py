@@ -16,12 +16,13 @@ MOST_WORKSPACES = 8
 class DenseEngine(Engine):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        observations = self.neural.spaces.observations
+        self._observations = observations = self.neural.spaces.observations
         threads = self.neural.compute.threads or 1
-        self._plan = plan(self.network, observations.classes, self.tracks_inputs, threads)
+        self._plan = plan(
+            self.network, self.gradient, observations.classes, self.tracks_inputs, threads
+        )
         self._width = self.network.outputs
         self._weights, self._gradient = self.weights.numpy(), self.gradient.numpy()
-        self._pixels = observations.images[0] if observations.images else None
         # By batch size. Training has its own, so that `outputs` may run before `absorb`.
         self._workspaces: dict[int, Array] = {}
         self._training: tuple[Array, ...] = ()
@@ -48,14 +49,18 @@ class DenseEngine(Engine):
         passes.backward(
             plan.layers, plan.header, self._weights, gradient, work, slopes, scratch, self._gradient
         )
+        for encoder in plan.encoders:
+            encoder.backward(work, slopes)
 
     def input_gradient(self) -> Array:
         return self._training[1][: self.network.inputs.width].T.copy()
 
     def _run(self, obs: Array, work: Array) -> Array:
-        if self._pixels:
-            obs = self.neural.spaces.observations.part(obs, self._pixels)
         plan, outputs = self._plan, np.empty((len(obs), self._width), np.float32)
+        if plan.encoders:
+            for encoder, field in zip(plan.encoders, self._observations.images, strict=True):
+                encoder.forward(self._observations.part(obs, field), work)
+            obs = self._observations.columns(obs)
         columns = obs.astype(np.float32, "C")  # One layout, so that the kernel is compiled once.
         passes.forward(plan.layers, plan.header, plan.scales, self._weights, columns, work, outputs)
         return outputs

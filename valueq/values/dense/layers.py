@@ -4,7 +4,7 @@ gradients; all are (features, batch)."""
 import numpy as np
 
 from valueq.compiled import Array, kernel_vectorized
-from valueq.values.dense.matmul import A_B, A_B_PLUS_C, A_BT, matmul, transpose
+from valueq.values.dense.matmul import A_B, A_B_PLUS_C, A_BT, matmul, matrix, transpose
 
 ZERO, ONE = np.float32(0), np.float32(1)
 LAYER_NORM_EPSILON = np.float32(1e-5)
@@ -41,14 +41,6 @@ def place_inputs(obs: Array, classes: Array, scales: Array, x: Array) -> None:
     if hot < len(x):
         for place in range(x.shape[1]):
             x[hot + place % repeats, place] = 1
-
-
-@kernel_vectorized
-def gather(sources: Array, x: Array, y: Array) -> None:
-    for row in range(len(y)):
-        source = np.uint64(sources[row])
-        for sample in range(y.shape[1]):
-            y[row, sample] = x[source, sample]
 
 
 @kernel_vectorized
@@ -121,7 +113,7 @@ def linear_gradients(
     if min(d_weight.shape) <= THIN or d_weight.size <= SMALL:
         matmul(A_BT, dy, x, d_weight, volume)
     else:
-        x_transposed = scratch[: x.size].reshape(x.shape[1], x.shape[0])
+        x_transposed = matrix(scratch, x.shape[1], x.shape[0])
         transpose(x, x_transposed)
         matmul(A_B, dy, x_transposed, d_weight, volume)
     _sum_rows(dy, d_bias)

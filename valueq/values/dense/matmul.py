@@ -67,6 +67,11 @@ def matmul(form: np.integer, a: Array, b: Array, c: Array, volume: int) -> None:
 
 
 @kernel_vectorized
+def matrix(flat: Array, rows: int, columns: int) -> Array:
+    return flat[: rows * columns].reshape(rows, columns)
+
+
+@kernel_vectorized
 def transpose(source: Array, destination: Array) -> None:
     """Eight source rows at a time, so that each pass writes whole runs of the destination."""
     rows, columns = source.shape

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-from torch import nn
+from torch import Tensor, nn
 
 from valueq.compiled import Array
 from valueq.values import modules
 from valueq.values.dense import passes
+from valueq.values.dense.convolution import Encoder, is_plain
 from valueq.values.dense.matmul import UNTILED, tile_volume
 from valueq.values.network import Network
 
@@ -31,41 +31,32 @@ class Plan:
     layers: Array
     header: Array  # See `passes.forward`.
     scales: Array
+    encoders: list[Encoder]
     rows: int
     repeats: int
 
 
 def can_plan(network: Network) -> bool:
-    layers, images = _computing_layers(network), network.inputs.images
+    layers = _computing_layers(network)
+    images: Any = network.inputs.images
     if _KINDS.get(type(layers[0])) != passes.LINEAR or not all(map(_is_standard, layers)):
         return False
-    if not images:
-        return True
-    # One convolution, on a lone image, is a linear layer on the image's patches.
-    image: Any = images[0]
-    encoder = list(image.encoder) if type(image.encoder) is nn.Sequential else []
-    return (
-        [type(layer) for layer in encoder] == [nn.Conv2d, nn.ReLU]
-        and _is_standard(encoder[0])
-        and image.width == network.inputs.width
-        and type(network.layers[0]) is nn.Linear
-    )
+    alone = type(network.layers[0]) is nn.Linear  # Not repeated for each action, or each member.
+    return all(alone and is_plain(image.encoder) for image in images)
 
 
-def plan(network: Network, classes: Array, tracks_inputs: bool, threads: int) -> Plan:
-    inputs, layers = network.inputs, _computing_layers(network)
+def plan(
+    network: Network, gradient: Tensor, classes: Array, tracks_inputs: bool, threads: int
+) -> Plan:
+    inputs: Any = network.inputs
+    layers = _computing_layers(network)
     pairs = network.layers[0]
     repeats = pairs.actions if isinstance(pairs, modules.Pairs) else 0
     table = _Table()
-    scales, patches = inputs.scales.numpy(), np.empty(0, np.int64)
-    lookup = not (repeats or len(inputs.quantities)) and inputs.hot_width >= LOOKUP_FROM
-    if inputs.images:
-        image: Any = inputs.images[0]
-        classes = np.zeros(np.prod(image.shape), np.int64)
-        scales = np.repeat(np.array([[0], [image.gain]], np.float32), len(classes), axis=1)
-        patches = _patches(image)
-        x = table.convolve(table.claim(len(classes)), len(patches), image)
-    elif lookup:  # Standardizing by these turns each class into its index among all classes.
+    scales, image_rows = inputs.scales.numpy(), sum(image.width for image in inputs.images)
+    only_classes = not (repeats or image_rows or len(inputs.quantities))
+    lookup = only_classes and inputs.hot_width >= LOOKUP_FROM
+    if lookup:  # Standardizing by these turns each class into its index among all classes.
         scales = np.array([-inputs.offsets.numpy(), np.ones(len(classes))], np.float32)
         classes = np.zeros_like(classes)
         x = table.claim(len(classes))
@@ -80,11 +71,16 @@ def plan(network: Network, classes: Array, tracks_inputs: bool, threads: int) ->
         table.stack(layers, member, x, last)
         table.rows[first][0] = passes.LOOKUP if lookup else passes.LINEAR
         table.rows[first][-1] = tracks_inputs or bool(inputs.images)
-    unit_at, width = network.unit.storage_offset(), table.first_claim
     volume = tile_volume() if threads == 1 else UNTILED  # BLAS shares out whole products only.
-    places = unit_at, width, outputs[0][0], outputs[-1][1]
-    header = [volume, *places, inputs.hot_width, *classes, *patches]
-    return Plan(np.array(table.rows), np.array(header), scales, table.free, max(repeats, 1))
+    column_rows = x[1] - image_rows
+    places = network.unit.storage_offset(), column_rows, outputs[0][0], outputs[-1][1]
+    header = np.array([volume, *places, inputs.hot_width, *classes])
+    encoders = []
+    for image in inputs.images:
+        features = slice(column_rows, column_rows + image.width)
+        encoders.append(Encoder(image, gradient, table.free, features, volume))
+        table.free, column_rows = encoders[-1].end, features.stop
+    return Plan(np.array(table.rows), header, scales, encoders, table.free, max(repeats, 1))
 
 
 Rows = tuple[int, int]
@@ -93,22 +89,11 @@ Rows = tuple[int, int]
 class _Table:
     def __init__(self) -> None:
         self.rows: list[list[int]] = []
-        self.free = self.first_claim = 0
+        self.free = 0
 
     def claim(self, count: int) -> Rows:
-        self.first_claim = self.first_claim or count
         self.free += count
         return self.free - count, self.free
-
-    def convolve(self, pixels: Rows, patch_rows: int, image: Any) -> Rows:
-        convolution = image.encoder[0]
-        patches, y = self.claim(patch_rows), self.claim(image.width)
-        positions = image.width // convolution.out_channels
-        starts = convolution.weight.storage_offset(), convolution.bias.storage_offset()
-        self.rows.append([passes.PATCHES, 0, 0, *pixels, *patches, 1, False])
-        self.rows.append([passes.LINEAR, *starts, *patches, *y, positions, False])
-        self.rows.append([passes.RELU, 0, 0, *y, *y, 1, True])
-        return y
 
     def stack(self, layers: list[Any], member: int, x: Rows, last: Rows) -> None:
         for layer in layers:
@@ -121,7 +106,7 @@ class _Table:
                 starts = [part.storage_offset() for part in parts]
                 y = last if layer is layers[-1] else self.claim(layer.bias.shape[-1])
                 self.claim(passes.STATISTICS_ROWS if kind == passes.LAYER_NORM else 0)
-            self.rows.append([kind, *starts, *x, *y, 1, True])
+            self.rows.append([kind, *starts, *x, *y, True])
             x = y
 
 
@@ -133,21 +118,6 @@ def _computing_layers(network: Network) -> list[Any]:
 
 def _is_standard(layer: Any) -> bool:
     """A user's own stack may hold the same classes with other settings."""
-    if type(layer) is nn.Conv2d:
-        plain = (layer.padding, layer.dilation, layer.groups) == ((0, 0), (1, 1), 1)
-    else:
-        plain = type(layer) in _KINDS and getattr(layer, "eps", 1e-5) == 1e-5
+    plain = type(layer) in _KINDS and getattr(layer, "eps", 1e-5) == 1e-5
     trained = [weight.requires_grad for weight in layer.parameters()]
     return plain and trained == ([True, True] if hasattr(layer, "bias") else [])
-
-
-def _patches(image: Any) -> Array:
-    """For each of the kernel's weights, in their order in memory, the pixel at each position."""
-    convolution = image.encoder[0]
-    numbers = torch.arange(float(np.prod(image.shape))).reshape(1, *image.stored_shape)
-    patches = nn.functional.unfold(
-        image.arrange(numbers), convolution.kernel_size, stride=convolution.stride
-    )
-    weight = convolution.weight[0]
-    places = torch.arange(weight.numel()).as_strided(weight.shape, weight.stride()).flatten()
-    return patches[0, places.argsort()].flatten().long().numpy()

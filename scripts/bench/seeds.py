@@ -1,6 +1,7 @@
 """Running many trainings on fresh seeds, on all cores."""
 
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -24,7 +25,7 @@ def train_all(groups: dict, folder: Path) -> Iterator[tuple[object, list[tuple[P
                 str(seed): Task(folder / f"{number}-{seed}", config | {"seed": seed})
                 for seed in seeds
             }
-            outcomes = dict(pool.run(tasks))
+            outcomes = dict(pool.run(deque(tasks.items())))
             for outcome in outcomes.values():
                 if not outcome.result:
                     sys.exit(f"{overrides}: {outcome.message}")

@@ -6,12 +6,14 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, cast
 
 import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.basic_launcher import BasicLauncherConf
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeperConf
 from hydra._internal.utils import create_config_search_path
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
@@ -48,11 +50,31 @@ class Composer:
             search_path.append("command-line", f"{UserFolder.scheme()}://{Path(folder).resolve()}")
         search_path.get_path().append(schema)
         self.loader = ConfigLoaderImpl(search_path)
+        self.config_dirs = [str(Path(folder).resolve()) for folder in config_dirs]
         self.primary = primary
 
     def job(self, lines: Sequence[str]) -> Job:
         composed, config = self.compose(lines)
-        return Job(config, self.folder(composed, "run", _name_of(config)))
+        self.require_own_launcher(composed)
+        return Job(config, self.folder(composed, "run", self.name_of(config)))
+
+    def sweep_config(self, lines: Sequence[str]) -> DictConfig:
+        """Hydra's config for a sweep as a whole, which names its launcher and its sweeper."""
+        try:
+            return self.loader.load_configuration(self.primary, list(lines), RunMode.MULTIRUN)
+        except (HydraException, yaml.YAMLError, ValueError, OSError) as error:
+            raise mistakes.explain(error, overrides.parse(lines, self.loader), self._load) from None
+
+    @staticmethod
+    def require_own_launcher(composed: DictConfig) -> None:
+        for plugin in plugins_of(composed):
+            raise UsageError(f"hydra/{plugin} is for sweeps, with: valueq train -m")
+
+    @staticmethod
+    def name_of(config: dict[str, Any]) -> str:
+        env_id = str(config["env"]["id"]) if isinstance(config.get("env"), dict) else ""
+        env_name = Path(env_id).stem if env_id.lower().endswith(".npz") else env_id
+        return f"{config['choices']['algo']}_{env_name}"
 
     def compose(self, lines: Sequence[str]) -> tuple[DictConfig, dict[str, Any]]:
         """Hydra's config, and the plain resolved one that a run takes."""
@@ -154,6 +176,12 @@ class Composer:
         return set(option.get(group) or ())
 
 
+def plugins_of(composed: DictConfig) -> list[str]:
+    """Of "launcher" and "sweeper", those that differ from Hydra's plain ones."""
+    plain: dict[str, Any] = {"launcher": BasicLauncherConf(), "sweeper": BasicSweeperConf()}
+    return [name for name, settings in plain.items() if composed.hydra[name] != asdict(settings)]
+
+
 def register_resolvers() -> None:
     setup_globals()
     register = functools.partial(OmegaConf.register_new_resolver, replace=True)
@@ -165,12 +193,6 @@ def safe_name(text: str) -> str:
     """One folder name, with nothing in it that a shell or a file system treats specially."""
     name = re.sub(r"[^\w.=,+-]+", "-", re.sub(r"['\"\[\]]", "", text)).strip(".-")
     return name.encode()[:LONGEST_NAME].decode(errors="ignore")
-
-
-def _name_of(config: dict[str, Any]) -> str:
-    env_id = str(config["env"]["id"]) if isinstance(config.get("env"), dict) else ""
-    env_name = Path(env_id).stem if env_id.lower().endswith(".npz") else env_id
-    return f"{config['choices']['algo']}_{env_name}"
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """What a run shows: a bar at a terminal, plain lines in a pipe, and a summary at the end."""
 
+import itertools
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +23,7 @@ def progress() -> Iterator["OnProgress"]:
         yield _Lines().show
         return
     latest: dict[str, Any] = {}
-    with bar("starting") as live:
+    with _bar("starting") as live:
 
         def show(step: int, steps: int, report: "Report") -> None:
             latest.update(report)
@@ -31,7 +32,18 @@ def progress() -> Iterator["OnProgress"]:
         yield show
 
 
-def bar(description: str, total: int | None = None) -> Any:
+@contextmanager
+def tally(total: int) -> Iterator[Callable[[str], None]]:
+    """Counts the runs of a sweep. Call it with a line for each one that ends."""
+    if not sys.stdout.isatty():
+        numbers = itertools.count(1)
+        yield lambda line: print(f"{next(numbers)} of {total}  {line}", flush=True)
+        return
+    with _bar("runs", total) as live:
+        yield lambda line: live.advance(live.task_ids[0])
+
+
+def _bar(description: str, total: int | None = None) -> Any:
     from rich import progress as rich
 
     live = rich.Progress(

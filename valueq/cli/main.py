@@ -17,6 +17,7 @@ COMMANDS = {
     "eval": "valueq.cli.evaluate",
     "export": "valueq.cli.export",
     "report": "valueq.cli.report",
+    "tune": "valueq.cli.tuning",
     "list": "valueq.cli.listing",
 }
 
@@ -26,10 +27,11 @@ valueq: value-based reinforcement learning, from value iteration to Rainbow
 Usage
   valueq train [key=value ...]       one run; ddqn on CartPole-v1 unless told
   valueq train -m [key=a,b ...]      a sweep over every combination, on all cores
-  valueq resume DIR [steps=N]        go on with a run or a sweep, or extend it
+  valueq resume DIR [steps=N]        go on with a run, sweep or search, or extend it
   valueq eval RUN [video=FILE]       score a saved policy
   valueq export RUN FILE.onnx        write the policy for use without valueq
   valueq report DIR... [out=DIR]     curves and a table over seeds
+  valueq tune [key=value ...]        search for settings, and write a preset
   valueq list                        the algorithms and options
   valueq COMMAND --help              more on one command
 

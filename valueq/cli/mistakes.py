@@ -9,16 +9,9 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from valueq.cli import catalog
-from valueq.errors import UsageError, suggestion
+from valueq.errors import UsageError, missing_extra, suggestion
 
-_HYDRA_FEATURES = (
-    "hydra/launcher",
-    "hydra/sweeper",
-    "hydra.launcher",
-    "hydra.sweeper",
-    "hydra.mode",
-    "hydra.job.chdir",
-)
+_LAUNCHER_EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
 
 def check_choices(loader: ConfigLoaderImpl, parsed: list[Override]) -> None:
@@ -30,11 +23,8 @@ def check_choices(loader: ConfigLoaderImpl, parsed: list[Override]) -> None:
                 f"{override.input_line} gives several values. Add -m to sweep over them, "
                 "or write a list in brackets, as in net.hidden=[64,64]."
             )
-        if group.startswith(_HYDRA_FEATURES) and override.value() not in ("basic", False):
-            raise UsageError(
-                f"valueq launches its own runs, so {group} would have no effect. "
-                "For a sweep, list the values, add -m, and set the number of workers with -j."
-            )
+        if group == "hydra.mode" or (group == "hydra.job.chdir" and override.value()):
+            raise UsageError(f"valueq does not use {group}. Remove it; for a sweep, add -m.")
         if group not in ("algo", "tuned", *catalog.PART_GROUPS) or override.is_delete():
             continue
         name = str(override.value())
@@ -52,6 +42,9 @@ def explain(
     for override in parsed:
         if message.startswith(f"Could not override '{override.key_or_group}'"):
             return _unknown_key(override, parsed, load)
+        name = str(override.value())
+        if name in _LAUNCHER_EXTRAS and f"find 'hydra/launcher/{name}'" in message:
+            return missing_extra(f"hydra/launcher={name}", _LAUNCHER_EXTRAS[name])
     if error.__cause__ and str(error.__cause__) not in message:
         message += f": {error.__cause__}"
     return UsageError(message.split("\n\nConfig search path")[0].split("\n    full_key")[0])
@@ -61,7 +54,7 @@ def _unknown_key(
     override: Override, parsed: list[Override], load: Callable[[Sequence[str]], DictConfig]
 ) -> UsageError:
     key = override.key_or_group
-    groups = ("algo", "env", "tuned", *catalog.PART_GROUPS)
+    groups = catalog.GROUPS
     try:
         config = load([str(other.input_line) for other in parsed if other.key_or_group in groups])
     except HydraException:

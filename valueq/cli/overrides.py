@@ -55,7 +55,7 @@ def parse(overrides: Iterable[str], loader: object = None) -> list[Override]:
 
 def combinations(parsed: list[Override]) -> list[tuple[list[str], list[str]]]:
     """For each job of a sweep, all its overrides and those among them that vary."""
-    columns = [_alternatives(override) for override in parsed]
+    columns = [alternatives(override) for override in parsed]
     rows = list(itertools.islice(itertools.product(*columns), MOST_JOBS + 1))
     if not 0 < len(rows) <= MOST_JOBS:
         raise UsageError(f"A sweep must have from 1 to {MOST_JOBS:,} jobs.")
@@ -63,7 +63,7 @@ def combinations(parsed: list[Override]) -> list[tuple[list[str], list[str]]]:
     return [(list(row), list(itertools.compress(row, varies))) for row in rows]
 
 
-def _alternatives(override: Override) -> list[str]:
+def alternatives(override: Override) -> list[str]:
     line = str(override.input_line)
     if not override.is_sweep_override():
         return [line]

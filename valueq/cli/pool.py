@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
@@ -39,15 +39,19 @@ class Outcome:
     result: dict[str, Any] | None = None
 
 
-def attempt(task: Task, on_progress: Callable[..., None] | None = None) -> Outcome:
+# Tasks that wait for a worker, each with a name for its outcome.
+Jobs = deque[tuple[str, Task]]
+
+
+def attempt(task: Task) -> Outcome:
     from valueq.runs import training
 
     try:
         if task.config is None or (task.again and (task.folder / CONFIG).exists()):
-            run = training.resume(task.folder, task.steps, on_progress)
+            run = training.resume(task.folder, task.steps)
         else:
             config = task.config | ({} if task.steps is None else {"steps": task.steps})
-            run = training.run(config, task.folder, on_progress)
+            run = training.run(config, task.folder)
     except UsageError as error:
         return Outcome("refused", str(error))
     except RunError as error:
@@ -90,9 +94,12 @@ class Pool:
             raise UsageError("--jobs takes a number above 0.")
         self.workers = [Worker() for _ in range(min(size or cores(), jobs))]
 
-    def run(self, tasks: dict[str, Task]) -> Iterator[tuple[str, Outcome]]:
-        """Yields outcomes as they come. On a signal, lets running jobs checkpoint, then raises."""
-        waiting, idle = deque(tasks.items()), list(self.workers)
+    def run(self, waiting: Jobs) -> Iterator[tuple[str, Outcome]]:
+        """Yields outcomes as they come, and takes jobs that are added to `waiting` meanwhile.
+
+        On a signal, it lets the running jobs checkpoint, and then raises.
+        """
+        idle = list(self.workers)
         running: dict[Future[Outcome], tuple[str, Worker]] = {}
         with deferred_signals() as signals:
             while running or (waiting and not signals):

@@ -1,29 +1,29 @@
 """Sweeps: every combination of the values, each a run in a folder of its own."""
 
-import json
-import shlex
-import sys
-from collections import Counter
+import signal
+from collections import Counter, deque
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from valueq.cli import display
+from valueq.cli import display, overrides
+from valueq.cli.composing import Composer, plugins_of
+from valueq.cli.plugins import Launcher, search
 from valueq.cli.pool import Outcome, Pool, Task
 from valueq.errors import RunError, UsageError
 from valueq.runs import folder as files
-from valueq.runs.files import write_json
+from valueq.runs.files import read_json, write_json
 from valueq.runs.process import Interrupted
-
-if TYPE_CHECKING:
-    from valueq.cli.composing import Composer
 
 # Every job's config, written before any starts, so that `resume` knows what is missing.
 PLAN = "sweep.json"
 
 
-def start(composer: "Composer", lines: Sequence[str], workers: int | None) -> None:
+def start(composer: Composer, lines: Sequence[str], workers: int | None) -> None:
+    hydra, plugins = _hydra_settings(composer, lines, workers)
+    if "sweeper" in plugins:
+        display.where(search(composer, lines))
+        return
     folder, tasks, refused = _plan(composer, lines)
     if folder is None:
         _raise_for_failures(refused)
@@ -32,23 +32,25 @@ def start(composer: "Composer", lines: Sequence[str], workers: int | None) -> No
         files.require_unused(task.folder)
     is_new = not folder.exists()
     with files.held(folder):
-        planned = _read_plan(folder) if (folder / PLAN).exists() else {}
+        planned = read_json(folder / PLAN) if (folder / PLAN).exists() else {}
         write_json(folder / PLAN, planned | {name: task.config for name, task in tasks.items()})
-        outcomes = refused | _run(folder, tasks, workers)
+        pool = Launcher(composer, hydra, folder) if plugins else Pool(workers, len(tasks))
+        outcomes = refused | _run(folder, tasks, pool)
     if is_new and all(outcome.status == "refused" for outcome in outcomes.values()):
         _remove_empty(folder)
     _conclude(folder, outcomes)
 
 
-def is_sweep(folder: Path) -> bool:
-    return not (folder / files.CONFIG).exists() and (
-        (folder / PLAN).exists() or any(folder.glob(f"*/{files.CONFIG}"))
-    )
-
-
-def resume(folder: Path, steps: object, workers: int | None) -> None:
+def resume(
+    composer: Composer, folder: Path, steps: object, lines: list[str], workers: int | None
+) -> None:
+    hydra, plugins = _hydra_settings(composer, lines, workers)
     configs = {path.parent.name: None for path in sorted(folder.glob(f"*/{files.CONFIG}"))}
-    configs |= _read_plan(folder) if (folder / PLAN).exists() else {}
+    configs |= read_json(folder / PLAN) if (folder / PLAN).exists() else {}
+    if not configs:
+        raise UsageError(
+            f"{folder} is not a run's folder, nor a sweep's: it has no {files.CONFIG}."
+        )
     tasks, outcomes = {}, {}
     for name, config in configs.items():
         result = files.read_result(folder / name)
@@ -57,16 +59,15 @@ def resume(folder: Path, steps: object, workers: int | None) -> None:
         else:
             tasks[name] = Task(folder / name, config, again=True, steps=steps)
     with files.held(folder):
-        outcomes |= _run(folder, tasks, workers)
+        pool = Launcher(composer, hydra, folder) if plugins else Pool(workers, len(tasks))
+        outcomes |= _run(folder, tasks, pool)
     _conclude(folder, outcomes)
 
 
 def _plan(
-    composer: "Composer", lines: Sequence[str]
+    composer: Composer, lines: Sequence[str]
 ) -> tuple[Path | None, dict[str, Task], dict[str, Outcome]]:
     """The sweep's folder, its jobs by name, and the refusal of each job that does not compose."""
-    from valueq.cli import overrides
-
     folder, tasks, refused = None, {}, {}
     taken: Counter[str] = Counter()
     rows = overrides.combinations(overrides.parse(lines, composer.loader))
@@ -85,28 +86,27 @@ def _plan(
     return folder, tasks, refused
 
 
-def _read_plan(folder: Path) -> dict:
-    try:
-        return json.loads((folder / PLAN).read_bytes())
-    except ValueError as error:
-        raise UsageError(f"{folder / PLAN} is not valid JSON: {error}") from None
+def _hydra_settings(
+    composer: Composer, lines: Sequence[str], workers: int | None
+) -> tuple[list[str], list[str]]:
+    """Hydra's own overrides, and the plugins that they choose."""
+    hydra = [line for line in lines if line.lstrip("+~").startswith(("hydra.", "hydra/"))]
+    plugins = plugins_of(composer.sweep_config(hydra))
+    if plugins and workers is not None:
+        raise UsageError(f"--jobs is for valueq's own workers. Remove it, or hydra/{plugins[0]}.")
+    return hydra, plugins
 
 
-def _run(folder: Path, tasks: dict[str, Task], workers: int | None) -> dict[str, Outcome]:
+def _run(folder: Path, tasks: dict[str, Task], pool: Pool | Launcher) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
-    with ExitStack() as cleanup:
-        pool = cleanup.enter_context(closing(Pool(workers, len(tasks))))
-        bar = sys.stdout.isatty() and cleanup.enter_context(display.bar("runs", len(tasks)))
+    with closing(pool), display.tally(len(tasks)) as count:
         try:
-            for name, outcome in pool.run(tasks):
+            for name, outcome in pool.run(deque(tasks.items())):
                 outcomes[name] = outcome
-                if bar:
-                    bar.advance(bar.task_ids[0])
-                else:
-                    print(f"{len(outcomes)} of {len(tasks)}  {name}  {outcome.status}", flush=True)
-        except Interrupted as stop:
-            message = f"Stopped. To go on: valueq resume {shlex.quote(str(folder))}"
-            raise Interrupted(message, stop.signal_number) from None
+                count(f"{name}  {outcome.status}")
+        except KeyboardInterrupt as stop:
+            number = getattr(stop, "signal_number", signal.SIGINT)
+            raise Interrupted("Stopped.", number).resumable_in(folder) from None
     return {name: outcomes[name] for name in tasks}
 
 

@@ -19,6 +19,7 @@ Trains an agent, and writes its curves, result and policy to a new folder under 
 
   -m, --multirun            run every combination of the values, on all cores
   -j, --jobs N              at most N runs of a sweep at a time
+  hydra/launcher=NAME       run a sweep elsewhere: ray, or submitit_slurm
   -c, --cfg job             print the config and stop
   -cd, --config-dir DIR     also look for YAML files in DIR
   -cn, --config-name NAME   start from another config, such as a run's own

@@ -39,6 +39,13 @@ def write_json(path: Path, data: Any) -> None:
         partial.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
 
 
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid JSON: {error}") from None
+
+
 def write_arrays(path: Path, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """A safetensors file, whose metadata holds the format version and `header` as JSON."""
     metadata = {"format_version": str(FORMAT_VERSION), "header": json.dumps(header)}

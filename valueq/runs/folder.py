@@ -1,7 +1,6 @@
 """The files in a run's folder."""
 
 import functools
-import json
 import platform
 import shlex
 from collections.abc import Iterator, Mapping
@@ -16,7 +15,7 @@ from filelock import FileLock, Timeout
 
 import valueq
 from valueq.errors import UsageError
-from valueq.runs.files import replacing
+from valueq.runs.files import read_json, replacing
 
 CONFIG, RESULT, TRACEBACK, LOCK = "config.yaml", "result.json", "traceback.txt", ".lock"
 _VERSIONED = ("gymnasium", "hydra-core", "numba", "numpy", "scipy", "tensorboard", "torch")
@@ -90,11 +89,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 def read_result(folder: Path) -> dict[str, Any] | None:
     """None for a run that is still going, or was killed."""
-    path = folder / RESULT
-    try:
-        return json.loads(path.read_bytes()) if path.is_file() else None
-    except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON: {error}") from None
+    return read_json(folder / RESULT) if (folder / RESULT).is_file() else None
 
 
 @functools.cache

@@ -1,10 +1,12 @@
 """Process-wide state that a run borrows and gives back: signals and thread pools."""
 
+import shlex
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -16,6 +18,10 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+    def resumable_in(self, folder: Path) -> "Interrupted":
+        message = f"{self} To go on: valueq resume {shlex.quote(str(folder))}"
+        return Interrupted(message, self.signal_number)
 
 
 @contextmanager

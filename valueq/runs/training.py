@@ -2,7 +2,6 @@
 
 import logging
 import math
-import shlex
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -43,6 +42,12 @@ def run(config: Config, folder: Path, on_progress: OnProgress | None = None) -> 
         return training.run()
 
 
+def check(config: Config) -> None:
+    """Raises UsageError if `run` would."""
+    with _prepared(config, Path(), None):
+        pass
+
+
 def resume(folder: Path, steps: object = None, on_progress: OnProgress | None = None) -> Run:
     """Goes on from the last checkpoint, or from the start if the run was killed before one."""
     config = files.read_config(folder)
@@ -51,7 +56,6 @@ def resume(folder: Path, steps: object = None, on_progress: OnProgress | None = 
         is_finished = result is not None and result["status"] == "finished"
         wanted = config["steps"] if steps is None else checked("steps", steps, Count)
         if result and is_finished and wanted == config["steps"]:
-            log.info(f"{folder} has finished already. To train it further, give steps=N.")
             return Run(folder, result)
         with _prepared(config | {"steps": wanted}, folder, on_progress) as training:
             if (folder / checkpoint.FILE_NAME).exists():
@@ -116,7 +120,8 @@ class Training:
                         self.folder, "final", self.parts.spaces, self.learner.estimate()
                     )
                 if signals:
-                    raise Interrupted(self._how_to_go_on(), signals[0])
+                    stop = Interrupted(f"Stopped at step {self.clock.step:,}.", signals[0])
+                    raise stop.resumable_in(self.folder)
                 return self._conclude("finished", **self.monitor.conclude())
         except KeyboardInterrupt:
             self._conclude("interrupted")
@@ -166,10 +171,6 @@ class Training:
         if isinstance(self.source, Rollout):
             self.source.flush()
         checkpoint.save(self.folder, self)
-
-    def _how_to_go_on(self) -> str:
-        command = f"valueq resume {shlex.quote(str(self.folder))}"
-        return f"Stopped at step {self.clock.step:,}. To go on: {command}"
 
     def _failure(self, error: Exception) -> RunError:
         known = isinstance(error, RunError | OSError)

@@ -1,8 +1,8 @@
 """Whole passes through a network, each one compiled call.
 
 A layer's row in the plan holds its kind; where its weight and bias start among the flat weights;
-the rows of the workspace that are its input and its output; and whether its input needs a
-gradient. Activations work in place, and a dueling layer has its number of atoms in the place of a weight.
+the rows of the workspace that are its input and its output; and whether its input needs a gradient.
+Activations work in place, and a dueling layer has its number of atoms in the place of a weight.
 """
 
 from valueq.compiled import Array, kernel_vectorized

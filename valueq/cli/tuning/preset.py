@@ -1,0 +1,44 @@
+"""Writing settings as a preset."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from valueq.cli import catalog, overrides
+from valueq.cli.composing import Composer
+from valueq.runs.files import replacing
+from valueq.runs.folder import config_text
+
+NAME = "best"
+
+
+def write(
+    composer: Composer, lines: list[str], folder: Path, comments: list[str]
+) -> tuple[Path, str]:
+    """Returns the file, and a command that uses it to train as `lines` would.
+
+    It holds all that differs from the defaults, so it does not depend on the preset it began from.
+    """
+    choosing = [
+        str(each.input_line)
+        for each in overrides.parse(lines)
+        if each.key_or_group != "tuned"
+        and (each.is_delete() or each.key_or_group in (*catalog.GROUPS, "env.id", "env._target_"))
+    ]
+    wanted, plain = (composer.job(each).config for each in (lines, [*choosing, "tuned=none"]))
+    del wanted["choices"]
+    path = folder / "conf" / "tuned" / f"{NAME}.yaml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    header = "".join(f"# {line}\n" for line in ("@package _global_", *comments))
+    with replacing(path) as partial:
+        partial.write_text(header + config_text(_changes(wanted, plain)), encoding="utf-8")
+    places = [word for each in (*composer.config_dirs, folder / "conf") for word in ("-cd", each)]
+    return path, shlex.join(["valueq", "train", *map(str, places), *choosing, f"tuned={NAME}"])
+
+
+def _changes(wanted: dict[str, Any], plain: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _changes(value, plain[key]) if isinstance(plain.get(key), dict) else value
+        for key, value in wanted.items()
+        if key not in plain or value != plain[key]
+    }

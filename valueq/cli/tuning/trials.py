@@ -1,0 +1,116 @@
+"""The search itself: Optuna proposes settings, and a pool trains them seed by seed."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import optuna
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import FrozenTrial, Trial, TrialState
+
+from valueq.cli.pool import Jobs, Outcome, Pool, Task
+from valueq.cli.tuning import space
+from valueq.cli.tuning.request import Request
+from valueq.errors import UsageError
+from valueq.runs import checkpoint
+
+JOURNAL = "study.log"
+# So many trials must have run on a seed before their median says anything.
+TRIALS_BEFORE_PRUNING = 4
+_DONE = (TrialState.COMPLETE, TrialState.PRUNED)
+
+
+class Trials:
+    """A trial's value is its mean over the seeds. After each seed but the last, it is dropped if
+    its mean so far is below the median of the finished trials' at that seed."""
+
+    def __init__(
+        self, request: Request, folder: Path, compose: Callable[[list[str]], dict[str, Any]]
+    ) -> None:
+        self.request = request
+        self.folder = folder
+        self.compose = compose
+        self.space = space.distributions(request.ranges)
+        self.study = _open(folder / JOURNAL, request.first_seed)
+        self.running: dict[str, tuple[Trial, list[float]]] = {}
+        self.waiting: Jobs = deque()
+
+    def done(self) -> list[FrozenTrial]:
+        return self.study.get_trials(deepcopy=False, states=_DONE)
+
+    def run(self, pool: Pool) -> Iterator[FrozenTrial]:
+        """Yields each trial as it ends."""
+        for _ in pool.workers:
+            self._begin_next()
+        for name, outcome in pool.run(self.waiting):
+            if outcome.status != "interrupted" and (ended := self._record(name, outcome)):
+                yield ended
+                self._begin_next()
+
+    def _begin_next(self) -> None:
+        while len(self.done()) + len(self.running) < self.request.trials:
+            trial = self.study.ask(self.space)
+            trial.set_user_attr("name", trial.user_attrs.get("name", f"trial={trial.number}"))
+            try:
+                return self._queue(trial, [])
+            except UsageError as error:
+                self._fail(trial, str(error))
+
+    def _queue(self, trial: Trial, scores: list[float]) -> None:
+        seed = self.request.first_seed + len(scores)
+        name = f"{trial.user_attrs['name']},seed={seed}"
+        config = self.compose(space.as_overrides(trial.params)) | {"seed": seed}
+        self.running[name] = trial, scores
+        self.waiting.append((name, Task(self.folder / "trials" / name, config, again=True)))
+
+    def _record(self, name: str, outcome: Outcome) -> FrozenTrial | None:
+        trial, scores = self.running.pop(name)
+        if not outcome.result:
+            return self._fail(trial, outcome.message)
+        # It holds the whole replay buffer, which over many trials would fill a disk.
+        (self.folder / "trials" / name / checkpoint.FILE_NAME).unlink(missing_ok=True)
+        scores.append(outcome.result["eval"]["mean"])
+        trial.report(fmean(scores), len(scores))
+        if len(scores) == self.request.seeds:
+            return self.study.tell(trial, fmean(scores))
+        if trial.should_prune():
+            return self.study.tell(trial, state=TrialState.PRUNED)
+        self._queue(trial, scores)
+        return None
+
+    def _fail(self, trial: Trial, message: str) -> FrozenTrial:
+        """As pruned with the worst score, because the sampler learns nothing from a failure."""
+        trial.set_user_attr("error", message)
+        trial.report(-math.inf, 0)
+        return self.study.tell(trial, state=TrialState.PRUNED)
+
+
+class _NoLock:
+    """The folder's lock already admits one process, and unlike Optuna's it ends with a kill."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+def _open(path: Path, seed: int) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    lock: Any = _NoLock()
+    study = optuna.create_study(
+        storage=JournalStorage(JournalFileBackend(str(path), lock)),
+        pruner=optuna.pruners.MedianPruner(TRIALS_BEFORE_PRUNING),
+        study_name="valueq",
+        direction="maximize",
+        load_if_exists=True,
+    )
+    # A resumed search must not propose its first trials again.
+    study.sampler = optuna.samplers.TPESampler(seed=(seed + len(study.trials)) % 2**32)
+    for stopped in study.get_trials(states=[TrialState.RUNNING]):
+        study.enqueue_trial(stopped.params, stopped.user_attrs)  # By its name it finds its runs.
+        study.tell(stopped.number, state=TrialState.FAIL)
+    return study

@@ -3,9 +3,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import special
 
 import valueq
 from valueq.bellman import distributions
+from valueq.bellman.softmax import softmax
 from valueq.bellman.targets import lambda_targets
 from valueq.runs.policy import Policy
 from valueq.transitions import CUT, TERMINATED
@@ -152,3 +154,10 @@ def test_the_support_follows_the_rewards_and_a_narrow_one_is_reported():
     assert valueq.load(fitted.dir).q_values([1]) == pytest.approx([-3000], rel=0.02)
     narrow = valueq.train("c51", "Constant-v0", [*overrides, "loss.low=-1000"])
     assert "outside the value support [-1000, 0]" in narrow.result["warning"]
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 10, 1e6])
+def test_the_softmax_matches_scipy(scale):
+    logits = np.random.default_rng(0).normal(0, scale, (40, 51))
+    np.testing.assert_allclose(softmax(logits), special.softmax(logits, 1), rtol=1e-12, atol=1e-17)
+    assert np.isnan(softmax(np.array([[0, np.nan, 1]]))).all()

@@ -12,6 +12,7 @@ from valueq.spaces import Spaces
 from valueq.transitions import Transitions
 from valueq.values.dense import layers, matmul
 from valueq.values.dense.engine import DenseEngine
+from valueq.values.dense.threaded import ThreadedEngine
 from valueq.values.engine import view_in
 from valueq.values.neural import Neural
 from valueq.values.optimizer import CompiledAdam, TorchAdam
@@ -113,6 +114,28 @@ def test_the_nature_network_matches_the_plain_module(choice):
     assert_matches_the_module(
         engine, np.random.default_rng(0).integers(256, size=(3, 4 * 84 * 84), dtype=np.uint8)
     )
+
+
+@pytest.mark.parametrize("batch", [1, 33, 70])
+@pytest.mark.parametrize("space", [MIXED, spaces.Box(0, 255, (2, 40, 40), np.uint8)])
+def test_threads_that_share_a_batch_match_the_plain_module(space, batch):
+    both = Spaces(space, spaces.Discrete(3))
+    engine = Neural(both, np.random.default_rng(0), Compute(threads=3), [16]).build()
+    assert isinstance(engine, ThreadedEngine)
+    obs, _ = both.observations.zeros(batch), space.seed(0)
+    for row in obs:
+        both.observations.write(space.sample(), row)
+    for _ in range(2):
+        assert_matches_the_module(engine, obs)
+
+
+def test_noise_is_the_same_in_a_kernel_as_in_a_devices_tensors():
+    compiled, plain = (neural(noisy=True).build(Readout(members=3)) for _ in range(2))
+    plain._flats = [torch.from_numpy(flat) for flat in plain._flats]
+    for noisy in (compiled, plain):
+        for _ in range(3):
+            noisy.absorb(noisy.forward(experience(9).obs), 0.01, np.inf)
+    np.testing.assert_allclose(plain.live.weights, compiled.live.weights, atol=1e-5)
 
 
 @pytest.mark.parametrize("choice", ENGINES)

@@ -3,6 +3,7 @@ import pytest
 
 from valueq import trainer
 from valueq.runs.exact import Truth
+from valueq.values.linear import LinearQ
 
 STATES, ACTIONS, GAMMA = 8, 2, 0.8
 RANDOM = (
@@ -145,3 +146,18 @@ def test_rlsvi_draws_once_an_episode_with_variance_one_over_count(trained, featu
     assert np.mean(draws) == pytest.approx(1, abs=0.02)
     assert np.std(draws) == pytest.approx(2 / 10, rel=0.06)
     assert trained("algo=rlsvi env=Counter-v0 steps=100").learner.updates == 20
+
+
+@pytest.mark.parametrize("features", ["tile features.tiles=3", "fourier"])
+@pytest.mark.parametrize("every", [10, 1400])
+def test_ridge_matches_the_normal_equations_after_many_rounds(trained, features, every):
+    words = f"algo=lsvi env=MountainCar-v0 steps=2800 algo.train_every={every} features={features}"
+    regression = trained(words).learner.regression
+    rows, counts = regression.data.rows(), regression.data.counts()
+    one_each = LinearQ(regression.features, np.eye(regression.features.size))
+    phi = one_each.values(rows.obs)
+    targets = rows.reward + rows.discount * regression.before.values(rows.next_obs).max(axis=1)
+    for action in range(3):
+        weighted = phi.T * counts * (rows.action == action)
+        expected = np.linalg.solve(weighted @ phi + 0.01 * np.eye(len(phi.T)), weighted @ targets)
+        np.testing.assert_allclose(regression.q.weights[:, action], expected, atol=1e-5)

@@ -3,6 +3,8 @@
 import json
 import logging
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -154,3 +156,20 @@ def test_a_newer_format_is_refused():
     save_file({}, "policy.safetensors", {"format_version": "99"})
     with pytest.raises(valueq.UsageError, match="version 99"):
         valueq.load(".")
+
+
+FORKED = """
+import multiprocessing, valueq
+
+def value(algo):
+    return valueq.train(algo, "FrozenLake-v1", ["eval.episodes=1"]).result["model"]["policy_value"]
+
+first = value("value_iteration")
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(first, pool.apply(value, ["policy_iteration"]))
+"""
+
+
+def test_a_forked_child_can_train():
+    printed = subprocess.check_output([sys.executable, "-c", FORKED], text=True, timeout=300)
+    assert list(map(float, printed.split())) == pytest.approx([0.542026] * 2, abs=1e-6)

@@ -1,5 +1,6 @@
 """The decorator that compiles a function with Numba, and the time that compiling takes."""
 
+import functools
 import importlib
 import os
 import time
@@ -12,7 +13,9 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from filelock import FileLock
-from numba.core import event
+from llvmlite import ir
+from numba.core import cgutils, event
+from numba.extending import intrinsic
 from numba.np import linalg
 
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -50,7 +53,12 @@ def _cache_folder() -> str:
 
 _skip_blas_probe()
 _CACHE_FOLDER = _cache_folder()
-_CACHE_LOCK = FileLock(Path(_CACHE_FOLDER, "lock"))
+
+
+@functools.cache
+def _cache_lock(process: int) -> FileLock:
+    """By process, because a forked child may not use its parent's."""
+    return FileLock(Path(_CACHE_FOLDER, "lock"))
 
 
 def _compile(function: Function, **options: Any) -> Function:
@@ -68,8 +76,28 @@ def kernel(function: Function) -> Function:
 
 
 def kernel_vectorized(function: Function) -> Function:
-    """A kernel whose sums may be reordered, which lets them use vector instructions."""
-    return _compile(function, fastmath=_REORDERING)
+    """A kernel whose sums may be reordered, which lets them use vector instructions.
+
+    These do the heavy work, so they also let other threads run.
+    """
+    return _compile(function, fastmath=_REORDERING, nogil=True)
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """In a kernel: starts to bring array[index] into the cache, and does not wait for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        for_reading, keep, as_data = map(cgutils.int32_t, (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, for_reading, keep, as_data])
+
+    return numba.void(array, index), generate
+
+
+prefetch: Any = intrinsic(_prefetch)
 
 
 def entry_point(function: Function, *examples: Any) -> Function:
@@ -85,7 +113,11 @@ def entry_point(function: Function, *examples: Any) -> Function:
 
 
 class CompileTimer(event.Listener):
-    """Adds up the time spent compiling kernels or loading them from the cache."""
+    """Adds up the time spent compiling kernels or loading them from the cache.
+
+    Meanwhile it keeps other processes from the cache. Numba numbers its files without a lock, so
+    two workers could give one name to two kernels; and the second need not compile at all.
+    """
 
     def __init__(self) -> None:
         self.seconds = 0.0
@@ -93,23 +125,14 @@ class CompileTimer(event.Listener):
 
     def on_start(self, event: event.Event) -> None:
         self._starts.append(time.perf_counter())
+        with suppress(OSError):  # Numba then caches elsewhere, in the user's own folder.
+            _cache_lock(os.getpid()).acquire()
 
     def on_end(self, event: event.Event) -> None:
+        _cache_lock(os.getpid()).release()
         started = self._starts.pop()
         if not self._starts:
             self.seconds += time.perf_counter() - started
-
-
-class _Turns(event.Listener):
-    """Makes processes take turns at the cache. Numba numbers its files without a lock, so two
-    workers could give one name to two kernels; and the second need not compile at all."""
-
-    def on_start(self, event: event.Event) -> None:
-        with suppress(OSError):  # Numba then caches elsewhere, in the user's own folder.
-            _CACHE_LOCK.acquire()
-
-    def on_end(self, event: event.Event) -> None:
-        _CACHE_LOCK.release()
 
 
 class _FirstCompile(event.Listener):
@@ -130,7 +153,6 @@ def watch_compiler(announce: Callable[[], None]) -> Iterator[CompileTimer]:
     timer = CompileTimer()
     with (
         event.install_listener("numba:compiler_lock", timer),
-        event.install_listener("numba:compiler_lock", _Turns()),
         event.install_listener("numba:compile", _FirstCompile(announce)),
     ):
         yield timer

@@ -18,6 +18,7 @@ class Compute:
     engine: str = "auto"
     device: str = "cpu"
     threads: int | None = 1
+    off_fast_engine: bool = False  # Whether engine=auto had to take torch on the CPU.
 
 
 def cores() -> int:

@@ -27,9 +27,9 @@ def quantecon(method: str, states: str) -> float:
     return solve(int(states))
 
 
-def bare(name: str, steps: str) -> float:
+def bare(env: str | gym.Env, steps: str | int) -> float:
     """Seconds for the environment alone, with its actions drawn beforehand."""
-    env = gym.make(name)
+    env = gym.make(env) if isinstance(env, str) else env
     env.reset(seed=0)
     actions = np.random.default_rng(0).integers(env.action_space.n, size=int(steps)).tolist()
     started = time.perf_counter()

@@ -7,27 +7,16 @@ TD errors of the means, and each row's unweighted priority.
 import numpy as np
 
 from valueq.bellman.losses import huber
+from valueq.bellman.softmax import softmax
 from valueq.bellman.targets import NO_ACTION, best_action
 from valueq.compiled import Array, kernel, kernel_vectorized
 
 Fit = tuple[float, Array, Array, Array, Array]
+ROWS_IN_CACHE = 64
+_TINY = 1e-300
 
 
-@kernel
-def softmax(logits: Array, out: Array) -> float:
-    """Fills `out`, and returns the log of the sum of the exponentials."""
-    top, total = logits[0], 0.0
-    for logit in logits:
-        top = max(top, logit)
-    for atom in range(len(logits)):
-        out[atom] = np.exp(logits[atom] - top)
-        total += out[atom]
-    for atom in range(len(logits)):
-        out[atom] /= total
-    return top + np.log(total)
-
-
-@kernel
+@kernel_vectorized
 def mean_on_support(masses: Array, low: float, high: float) -> float:
     position = 0.0
     for atom in range(len(masses)):
@@ -37,21 +26,48 @@ def mean_on_support(masses: Array, low: float, high: float) -> float:
 
 @kernel
 def expectations(logits: Array, low: float, high: float) -> Array:
-    q, masses = np.empty(logits.shape[:2], np.float32), np.empty(logits.shape[2])
-    for row in range(len(logits)):
-        for action in range(logits.shape[1]):
-            softmax(logits[row, action], masses)
-            q[row, action] = mean_on_support(masses, low, high)
+    rows, actions, atoms = logits.shape
+    flat, q = logits.reshape(-1, atoms), np.empty(rows * actions, np.float32)
+    for first in range(0, len(flat), ROWS_IN_CACHE):
+        masses = softmax(flat[first : first + ROWS_IN_CACHE])
+        for row in range(len(masses)):
+            q[first + row] = mean_on_support(masses[row], low, high)
+    return q.reshape(rows, actions)
+
+
+@kernel_vectorized
+def means(outputs: Array) -> Array:
+    """Of (batch, member, action, atom), over the members and the atoms."""
+    rows, members, actions, atoms = outputs.shape
+    q = np.zeros((rows, actions), np.float32)
+    for row in range(rows):
+        for member in range(members):
+            for action in range(actions):
+                total = np.float32(0)
+                for atom in range(atoms):
+                    total += outputs[row, member, action, atom]
+                q[row, action] += total / (members * atoms)
     return q
 
 
 @kernel
-def project(value: float, mass: float, low: float, high: float, out: Array) -> None:
-    """Adds `mass` to the two atoms beside `value`, the nearer getting more, or to an end atom."""
-    position = (min(max(value, low), high) - low) / (high - low) * (len(out) - 1)
-    below = min(int(position), len(out) - 2)
-    out[below] += mass * (below + 1 - position)
-    out[below + 1] += mass * (position - below)
+def project(position: float, mass: float, out: Array) -> None:
+    """Adds `mass` to the two atoms beside `position`, the nearer getting more, or to an end."""
+    position = min(position if position > 0 else 0.0, len(out) - 1)
+    below = np.uint64(min(int(position), len(out) - 2))
+    above = mass * (position - below)
+    out[below] += mass - above
+    out[below + np.uint64(1)] += above
+
+
+@kernel
+def _of_actions(outputs: Array, actions: Array) -> Array:
+    chosen = np.empty((len(outputs), outputs.shape[2]), outputs.dtype)
+    for row in range(len(outputs)):
+        action = max(actions[row], 0)
+        for atom in range(outputs.shape[2]):
+            chosen[row, atom] = outputs[row, action, atom]
+    return chosen
 
 
 @kernel
@@ -69,37 +85,55 @@ def categorical_targets(
     Also returns the number of rows whose mean target lies outside the support.
     """
     rows, _, atoms = logits.shape
-    targets, masses, outside = np.zeros((rows, atoms)), np.empty(atoms), 0
-    spacing = (high - low) / (atoms - 1)
+    actions, targets, outside = np.empty(rows, np.int32), np.zeros((rows, atoms)), 0
     for row in range(rows):
-        action = best_action(picks[row], legal[row])
-        kept = 0.0 if action == NO_ACTION else discount[row]
-        softmax(logits[row, max(action, 0)], masses)
+        actions[row] = best_action(picks[row], legal[row])
+    masses, spacing = softmax(_of_actions(logits, actions)), (high - low) / (atoms - 1)
+    for row in range(rows):
+        kept = 0.0 if actions[row] == NO_ACTION else discount[row]
+        start, target = (reward[row] + kept * low - low) / spacing, targets[row]
         for atom in range(atoms):
-            value = reward[row] + kept * (low + atom * spacing)
-            project(value, masses[atom], low, high, targets[row])
-        mean = reward[row] + kept * mean_on_support(masses, low, high)
+            project(start + kept * atom, masses[row, atom], target)
+        mean = reward[row] + kept * mean_on_support(masses[row], low, high)
         outside += not low - 1e-3 * spacing <= mean <= high + 1e-3 * spacing
     return targets, outside
 
 
-@kernel
 def categorical_loss(
     logits: Array, actions: Array, targets: Array, weights: Array, low: float, high: float
 ) -> Fit:
     """Cross-entropy. The priority is the Kullback-Leibler divergence (Hessel et al. 2018)."""
+    log_targets = np.log(targets + _TINY)  # NumPy's logarithm uses vector instructions.
+    return _categorical_loss(logits, actions, targets, log_targets, weights, low, high)
+
+
+@kernel_vectorized
+def _categorical_loss(
+    logits: Array,
+    actions: Array,
+    targets: Array,
+    log_targets: Array,
+    weights: Array,
+    low: float,
+    high: float,
+) -> Fit:
     rows, _, atoms = logits.shape
-    gradient, masses, total = np.zeros(logits.shape, logits.dtype), np.empty(atoms), 0.0
-    values, errors, divergences = np.empty(rows), np.empty(rows), np.zeros(rows)
+    chosen, gradient = _of_actions(logits, actions), np.zeros(logits.shape, logits.dtype)
+    masses, total = softmax(chosen), 0.0
+    values, errors, divergences = np.empty(rows), np.empty(rows), np.empty(rows)
     for row in range(rows):
-        chosen = logits[row, actions[row]]
-        normalizer = softmax(chosen, masses)
+        likeliest = 0
         for atom in range(atoms):
-            wanted, surprise = targets[row, atom], normalizer - chosen[atom]
-            total += weights[row] * wanted * surprise
-            divergences[row] += wanted * (surprise + np.log(wanted)) if wanted > 0 else 0.0
-            gradient[row, actions[row], atom] = weights[row] * (masses[atom] - wanted) / rows
-        values[row] = mean_on_support(masses, low, high)
+            likeliest = atom if chosen[row, atom] > chosen[row, likeliest] else likeliest
+        normalizer = chosen[row, likeliest] - np.log(masses[row, likeliest])
+        slopes, cross_entropy, entropy = gradient[row, actions[row]], 0.0, 0.0
+        for atom in range(atoms):
+            cross_entropy += targets[row, atom] * (normalizer - chosen[row, atom])
+            entropy -= targets[row, atom] * log_targets[row, atom]
+            slopes[atom] = weights[row] / rows * (masses[row, atom] - targets[row, atom])
+        total += weights[row] * cross_entropy
+        divergences[row] = cross_entropy - entropy
+        values[row] = mean_on_support(masses[row], low, high)
         errors[row] = mean_on_support(targets[row], low, high) - values[row]
     return total / rows, gradient, values, errors, divergences
 

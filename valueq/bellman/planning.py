@@ -7,7 +7,10 @@ The outcomes of pair number s * actions + a are rows `first[pair]` to `first[pai
 import numpy as np
 
 from valueq.bellman.targets import NO_ACTION, best_action
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, prefetch
+
+# Successors lie all over V. Asking for them this many outcomes early hides the wait for memory.
+LOOK_AHEAD = np.uint64(96)
 
 
 @kernel
@@ -15,10 +18,13 @@ def backup(
     first: Array, successor: Array, weight: Array, rewards: Array, gamma: float, v: Array, q: Array
 ) -> None:
     """Q(s, a) = R(s, a) + gamma * sum over s' of P(s' | s, a) V(s'), with Q and R by pair."""
+    outcome, last, one = np.uint64(first[0]), np.uint64(len(successor) - 1), np.uint64(1)
     for pair in range(len(rewards)):
-        expected = 0.0
-        for outcome in range(np.uint64(first[pair]), np.uint64(first[pair + 1])):
+        expected, end = 0.0, np.uint64(first[pair + 1])
+        while outcome < end:
+            prefetch(v, np.int64(successor[min(outcome + LOOK_AHEAD, last)]))
             expected += weight[outcome] * v[successor[outcome]]
+            outcome += one
         q[pair] = rewards[pair] + gamma * expected
 
 

@@ -5,6 +5,13 @@ import numpy as np
 from valueq.compiled import Array, kernel
 
 NO_ACTION = -1
+# How many steps count as "for ever" at gamma 1.
+ENDLESS_FUTURE = 1000.0
+
+
+def future_steps(gamma: float) -> float:
+    """The discounted number of steps to come in an episode that does not end."""
+    return 1 / (1 - gamma) if gamma < 1 else ENDLESS_FUTURE
 
 
 @kernel

@@ -18,6 +18,7 @@ from valueq.spaces import Spaces
 from valueq.spaces.grid import Grid
 from valueq.transitions import Transitions
 from valueq.values import Approximator, Trainable, in_batches
+from valueq.values.features import as_matrix
 from valueq.values.linear import LinearQ
 
 NEURAL_DEFAULTS = {"lr": 3e-3, "batch_size": 256, "gradient_steps": 20}
@@ -96,15 +97,13 @@ def _rewards_as_experience(problem: Problem, spaces: Spaces, obs: Array) -> Tran
 
 
 def _least_squares(v: LinearQ, obs: Array) -> Callable[[Array], Array]:
-    from scipy import sparse  # Slow to import, and needed by nothing else.
+    from scipy.sparse.linalg import lsqr  # Slow to import, and needed by nothing else.
 
-    indexes, values = v.encode(obs)
-    first = np.arange(0, indexes.size + 1, indexes.shape[1])
-    design = sparse.csr_array((values.ravel(), indexes.ravel(), first), (len(obs), len(v.weights)))
+    design = as_matrix(*v.encode(obs), len(v.weights))
     weights = v.weights[:, 0]
 
     def fit(targets: Array) -> Array:
-        weights[:] += sparse.linalg.lsqr(design, targets - design @ weights, atol=1e-12)[0]
+        weights[:] += lsqr(design, targets - design @ weights, atol=1e-12)[0]
         return design @ weights
 
     return fit

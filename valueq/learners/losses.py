@@ -10,7 +10,7 @@ from msgspec import Meta
 from valueq.bellman import distributions
 from valueq.bellman.distributions import Fit
 from valueq.bellman.losses import td_loss
-from valueq.bellman.targets import td_targets
+from valueq.bellman.targets import ENDLESS_FUTURE, future_steps, td_targets
 from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.settings import Finite, NonNegative, Positive, Share
@@ -20,7 +20,6 @@ from valueq.values.readout import PLAIN, Readout
 Atoms = Annotated[int, Meta(ge=2, le=4096, description="a whole number from 2 to 4096")]
 # More of the targets than this outside the support is worth a warning.
 TOLERATED_OUTSIDE = 0.01
-LONGEST_FUTURE = 1000
 
 
 class Loss:
@@ -78,7 +77,7 @@ class Categorical(Loss):
     def __init__(self, gamma: Share, atoms: Atoms, low: Finite | None, high: Finite | None) -> None:
         if low is not None and high is not None and low >= high:
             raise UsageError(f"loss.low must be below loss.high, not {low:g} and {high:g}.")
-        self.future = min(1 / (1 - gamma), LONGEST_FUTURE) if gamma < 1 else LONGEST_FUTURE
+        self.future = min(future_steps(gamma), ENDLESS_FUTURE)
         self.given = low, high
         self.readout = Readout(atoms=atoms)
         self._set_support(-1.0, 1.0)

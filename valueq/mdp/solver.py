@@ -12,6 +12,7 @@ from valueq.mdp import reach
 from valueq.mdp.problem import Problem
 
 # Sweeps stop once they have cut the error to this share: the policy is about to change anyway.
+# As it settles, they go on to the share of the states whose action last changed.
 ENOUGH_PROGRESS = 0.03
 
 
@@ -22,7 +23,7 @@ class Solver:
     number is modified policy iteration (Puterman and Shin 1978).
     """
 
-    STATE = ("v", "q", "change", "policy", "iterations", "error", "converged")
+    STATE = ("v", "q", "change", "policy", "iterations", "error", "converged", "unsettled")
 
     def __init__(self, problem: Problem, sweeps: int | None, tolerance: float) -> None:
         self.problem = problem
@@ -35,6 +36,7 @@ class Solver:
         self.iterations = 0
         self.error = math.inf
         self.converged = False
+        self.unsettled = 1.0
         if problem.undiscounted and sweeps is None:
             # Only a policy that ends has values to improve on.
             ending = reach.routes(problem.mdp, problem.legal, reach.ending_pairs(problem.mdp))
@@ -47,7 +49,7 @@ class Solver:
         elif problem.horizon and not self.sweeps:
             self.v = problem.state_values(problem.induct())
         elif self.sweeps and self.iterations:
-            enough = max(self.tolerance / 2, self.error * ENOUGH_PROGRESS)
+            enough = max(self.tolerance / 2, self.error * min(ENOUGH_PROGRESS, self.unsettled))
             self.v = problem.approach(self.policy, self.v, self.sweeps, enough)
         self.iterations += 1
 
@@ -60,6 +62,7 @@ class Solver:
             changed = planning.improve(
                 self.q, problem.legal, self.v, problem.resolution(old), self.policy
             )
+            self.unsettled = changed / problem.rows
             if self.sweeps is None and not changed:
                 self.converged = True
         if self.converged:

@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from gymnasium.spaces import Discrete, Tuple
 
-from valueq.compiled import Array
+from valueq.bellman.softmax import softmax
+from valueq.compiled import Array, kernel
 from valueq.errors import RunError, UsageError
 from valueq.machine import Compute
 from valueq.settings import Positive, Share, Widths
@@ -19,8 +21,11 @@ VARIANCE_MEMORY = 0.99
 
 @dataclass
 class Dynamics:
-    """For each action it predicts the reward and the change of each quantity, as Gaussians; the
-    end of the bootstrap and each action's legality, as coin flips; and each class, as a softmax."""
+    """From (s, a) it predicts the reward and the change of each quantity, as Gaussians; the end of
+    the bootstrap and each action's legality, as coin flips; and each class, as a softmax.
+
+    Its outputs come in that order.
+    """
 
     spaces: Spaces
     rng: np.random.Generator
@@ -32,72 +37,116 @@ class Dynamics:
     STATE = ("net", "rng", "spread", "variance", "loss")
 
     def __post_init__(self) -> None:
-        observations, actions = self.spaces.observations, self.spaces.actions.count
+        observations, actions = self.spaces.observations, self.spaces.actions
         if observations.images:
             raise UsageError("The neural model does not predict images. Use algo=ddqn.")
         self.quantities = np.flatnonzero(observations.classes == 0)
-        self.gaussian = slice(1 + len(self.quantities))
-        self.coins = slice(self.gaussian.stop, self.gaussian.stop + 1 + actions)
-        self.width, self.classes = self.coins.stop, {}
+        gaussians = 1 + len(self.quantities)
+        width, self.classes = gaussians + 1 + actions.count, {}
         for column in np.flatnonzero(observations.classes):
-            self.classes[column] = slice(self.width, self.width + observations.classes[column])
-            self.width = self.classes[column].stop
-        neural = Neural(self.spaces, self.rng, self.compute, self.hidden)
-        self.net = neural.build_engine(outputs=actions * self.width)
-        self.spread, self.variance = np.zeros(self.gaussian.stop), np.ones(self.gaussian.stop)
+            self.classes[column] = slice(width, width + observations.classes[column])
+            width = self.classes[column].stop
+        extras = [Discrete(count) for count in (observations.horizon, actions.count) if count]
+        self.pairs = Spaces(Tuple([observations.space, *extras]), actions.space, actions.bins)
+        self.net = Neural(self.pairs, self.rng, self.compute, self.hidden).build_engine(
+            outputs=width
+        )
+        self.spread, self.variance = np.zeros(gaussians), np.ones(gaussians)
         self.loss = 0.0
 
     def calibrate(self, experience: Transitions) -> None:
         if len(experience) >= scaling.FEWEST_SAMPLES:
-            self.net.network.fit_inputs(experience.obs, self.spaces.observations)
-        size = np.sqrt(np.square(self._changes(experience)).mean(axis=0))
+            self.net.network.fit_inputs(_pairs(experience), self.pairs.observations)
+        changes = (experience.next_obs - experience.obs)[:, self.quantities]
+        size = np.sqrt(np.square(np.column_stack([experience.reward, changes])).mean(axis=0))
         self.spread[:] = np.where(self.spread > 0, self.spread, size)
 
     def learn(self, batch: Transitions, share_left: float) -> None:
         """One step of maximum likelihood, in which every prediction's gradient is its error."""
-        rows = np.arange(len(batch))
-        outputs = self.net.forward(batch.obs).reshape(len(batch), -1, self.width)
-        errors = outputs[rows, batch.action]
-        errors[:, self.gaussian] -= self._changes(batch) / np.where(self.spread > 0, self.spread, 1)
-        flips = np.column_stack([batch.discount == 0, batch.next_legal])
-        errors[:, self.coins] = _sigmoid(errors[:, self.coins]) - flips
+        errors = self.net.forward(_pairs(batch))
         for column, logits in self.classes.items():
-            errors[:, logits] = _softmax(errors[:, logits])
-            errors[rows, logits.start + batch.next_obs[:, column].astype(int)] -= 1
-        squares = np.square(errors).mean(axis=0)
-        self.loss = float(squares.sum())
+            errors[:, logits] = softmax(errors[:, logits].copy())
+            errors[np.arange(len(batch)), logits.start + batch.next_obs[:, column].astype(int)] -= 1
+        _subtract_outcomes(errors, self.quantities, self.spread, self.variance, *_outcomes(batch))
+        self.loss = float(np.vdot(errors, errors)) / len(batch)
         if not math.isfinite(self.loss):
             raise RunError(f"the model's loss is {self.loss}")
-        self.variance += (1 - VARIANCE_MEMORY) * (squares[self.gaussian] - self.variance)
-        gradient = np.zeros_like(outputs)
-        gradient[rows, batch.action] = errors / len(batch)
-        self.net.absorb(gradient.reshape(len(batch), -1), self.lr * share_left, math.inf)
+        self.net.absorb(errors / len(batch), self.lr * share_left, math.inf)
 
     def imagine(self, batch: Transitions) -> None:
         """Replaces each transition's outcome by a draw from the model."""
-        rows, rng = np.arange(len(batch)), self.rng
-        outputs = self.net.outputs(batch.obs).reshape(len(batch), -1, self.width)[
-            rows, batch.action
-        ]
-        noise = rng.standard_normal((len(batch), len(self.spread))) * np.sqrt(self.variance)
-        changes = (outputs[:, self.gaussian] + noise) * self.spread
-        batch.reward[:] = changes[:, 0]
-        batch.next_obs[:, self.quantities] = batch.obs[:, self.quantities] + changes[:, 1:]
-        coins = outputs[:, self.coins]
-        batch.discount[:] = self.gamma * (rng.random(len(batch)) >= _sigmoid(coins[:, 0]))
-        batch.next_legal[:] = coins[:, 1:] > 0
+        outputs, rng = self.net.outputs(_pairs(batch)), self.rng
+        normals, logistics = (
+            rng.standard_normal((len(batch), len(self.spread))),
+            rng.logistic(size=len(batch)),
+        )
+        _draw_outcomes(outputs, self.quantities, self.spread, np.sqrt(self.variance), self.gamma,
+                       normals, logistics, *_outcomes(batch))  # fmt: skip
         for column, logits in self.classes.items():
             noisy = outputs[:, logits] + rng.gumbel(size=outputs[:, logits].shape)
             batch.next_obs[:, column] = noisy.argmax(axis=1)
 
-    def _changes(self, batch: Transitions) -> Array:
-        return np.column_stack([batch.reward, (batch.next_obs - batch.obs)[:, self.quantities]])
+
+def _pairs(batch: Transitions) -> Array:
+    return np.concatenate([batch.obs, batch.action[:, None]], axis=1, dtype=np.float32)
 
 
-def _sigmoid(logits: Array) -> Array:
-    return 0.5 + 0.5 * np.tanh(logits / 2)
+def _outcomes(batch: Transitions) -> tuple[Array, Array, Array, Array, Array]:
+    return batch.obs, batch.reward, batch.discount, batch.next_obs, batch.next_legal
 
 
-def _softmax(logits: Array) -> Array:
-    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return weights / weights.sum(axis=1, keepdims=True)
+@kernel
+def _subtract_outcomes(
+    outputs: Array,
+    quantities: Array,
+    spread: Array,
+    variance: Array,
+    obs: Array,
+    reward: Array,
+    discount: Array,
+    next_obs: Array,
+    next_legal: Array,
+) -> None:
+    """Turns the Gaussians and the coins into their errors, and updates the former's `variance`."""
+    coins, rate = len(spread), (1 - VARIANCE_MEMORY) / len(outputs)
+    for gaussian in range(coins):
+        variance[gaussian] *= VARIANCE_MEMORY
+    for row in range(len(outputs)):
+        for gaussian in range(coins):
+            column = quantities[gaussian - 1] if gaussian else 0
+            change = next_obs[row, column] - obs[row, column] if gaussian else reward[row]
+            outputs[row, gaussian] -= change / (spread[gaussian] or 1.0)
+            variance[gaussian] += rate * outputs[row, gaussian] ** 2
+        for coin in range(1 + next_legal.shape[1]):
+            heads = next_legal[row, coin - 1] if coin else discount[row] == 0
+            outputs[row, coins + coin] = 1 / (1 + np.exp(-outputs[row, coins + coin])) - heads
+
+
+@kernel
+def _draw_outcomes(
+    outputs: Array,
+    quantities: Array,
+    spread: Array,
+    deviation: Array,
+    gamma: float,
+    normals: Array,
+    logistics: Array,
+    obs: Array,
+    reward: Array,
+    discount: Array,
+    next_obs: Array,
+    next_legal: Array,
+) -> None:
+    coins = len(spread)
+    for row in range(len(outputs)):
+        for gaussian in range(coins):
+            noise = normals[row, gaussian] * deviation[gaussian]
+            change = (outputs[row, gaussian] + noise) * spread[gaussian]
+            if gaussian:
+                column = quantities[gaussian - 1]
+                next_obs[row, column] = obs[row, column] + change
+            else:
+                reward[row] = change
+        discount[row] = 0.0 if outputs[row, coins] > logistics[row] else gamma
+        for action in range(next_legal.shape[1]):
+            next_legal[row, action] = outputs[row, coins + 1 + action] > 0

@@ -2,7 +2,7 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,8 +80,8 @@ def _read(folder: Path) -> Finished:
     return Finished(folder, settings, result, read_curves(folder))
 
 
-def read_curves(folder: Path) -> dict[str, np.ndarray]:
-    points: dict[str, dict[int, float]] = {tag: {} for tag in CURVES}
+def read_curves(folder: Path, tags: Iterable[str] = CURVES) -> dict[str, np.ndarray]:
+    points: dict[str, dict[int, float]] = {tag: {} for tag in tags}
     for path in sorted(folder.glob("events.out.tfevents.*")):
         for event in _events(path):
             if event.HasField("session_log"):  # A resume: the points from here on were lost.

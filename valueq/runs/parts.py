@@ -68,7 +68,8 @@ class Parts:
         cleanup.callback(self.source.close)
         self.learner: Learner = assembly.part("algo")
         assembly.refuse_unused(_RUN_SETTINGS.keys() | _RUN_SECTIONS)
-        self._refuse_ignored(has_network="compute" in assembly.parts)
+        self.has_network = "compute" in assembly.parts
+        self._refuse_ignored()
         self.config["threads"] = self.compute.threads or 1
         seed = int(assembly.generator("eval").integers(2**31))
         self.evaluator = Evaluator(self._evaluation_env, self.spaces, seed, self.eval.max_steps)
@@ -98,7 +99,7 @@ class Parts:
     def _make_env(self) -> gym.Env:
         return self._cleanup.enter_context(self.recipe.make())
 
-    def _refuse_ignored(self, has_network: bool) -> None:
+    def _refuse_ignored(self) -> None:
         source, recipe, choices = self.source, self.recipe, self.config["choices"]
         if source.counts_iterations == self.learner.NEEDS_DATA:
             raise UsageError(
@@ -113,7 +114,7 @@ class Parts:
                 "env.clip_rewards, or use a method that does, such as algo=q_learning."
             )
         for key, plain in (("device", "cpu"), ("engine", "auto")):
-            if self.config[key] not in ("auto", plain) and not has_network:
+            if self.config[key] not in ("auto", plain) and not self.has_network:
                 raise UsageError(f"{key}={self.config[key]} is for networks; this run has none.")
 
 

@@ -45,10 +45,11 @@ def deferred_signals() -> Iterator[list[int]]:
 
 
 @contextmanager
-def compute_threads(count: int) -> Iterator[None]:
+def compute_threads(count: int, has_network: bool = False) -> Iterator[None]:
+    """A network's engine has threads of its own, which those of BLAS would fight."""
     with ExitStack() as restore:
         if torch := sys.modules.get("torch"):
             restore.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(count)
-        restore.enter_context(threadpool_limits(count, user_api="blas"))
+        restore.enter_context(threadpool_limits(1 if has_network else count, user_api="blas"))
         yield

@@ -70,7 +70,9 @@ def _prepared(config: Config, folder: Path, on_progress: OnProgress | None) -> I
     with ExitStack() as cleanup:
         compiler = cleanup.enter_context(watch_compiler(_announce_compiling))
         parts = Parts(config, cleanup)
-        cleanup.enter_context(compute_threads(parts.config["threads"]))
+        cleanup.enter_context(compute_threads(parts.config["threads"], parts.has_network))
+        if parts.compute.off_fast_engine:
+            log.info("This network is not one that the fast engine takes, so it runs in torch.")
         yield Training(parts, folder, compiler, on_progress)
 
 

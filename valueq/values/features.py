@@ -18,6 +18,7 @@ from valueq.spaces.grid import MOST_CELLS, Bounds, Grid, bounds
 
 MOST_DENSE_FEATURES = 100_000
 AUTOMATIC_FEATURES = 1024
+EVERY = np.empty((0, 0), np.int64)
 
 
 @dataclass
@@ -27,7 +28,12 @@ class Features:
     size = 0
 
     def encode(self, obs: Array) -> tuple[Array, Array]:
+        """(indexes, values). Where every feature has a value, the indexes are `EVERY`."""
         raise NotImplementedError
+
+    def matrix(self, obs: Array) -> Any:
+        """A row for each observation, as a NumPy array or a sparse one."""
+        return as_matrix(*self.encode(obs), self.size)
 
     def describe(self) -> dict[str, Any]:
         settings = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
@@ -100,7 +106,7 @@ class Fourier(Scaled):
         self.frequencies = np.pi * self.lattice(self.order + 1)
 
     def encode(self, obs: Array) -> tuple[Array, Array]:
-        return _dense(np.cos(self.in_cube(obs) @ self.frequencies) / math.sqrt(self.size))
+        return EVERY, np.cos(self.in_cube(obs) @ self.frequencies) / math.sqrt(self.size)
 
 
 @dataclass
@@ -118,7 +124,7 @@ class RadialBasis(Scaled):
         position = self.in_cube(obs) * (self.centres - 1)
         squares = np.square(self.points).sum(axis=0) - 2 * position @ self.points
         bumps = np.exp((squares.min(axis=1, keepdims=True) - squares) / (2 * self.width**2))
-        return _dense(bumps / np.linalg.norm(bumps, axis=1, keepdims=True))
+        return EVERY, bumps / np.linalg.norm(bumps, axis=1, keepdims=True)
 
 
 @dataclass
@@ -133,9 +139,9 @@ class Identity(Features):
         self.size = self.spaces.observations.own_size + self.bias
 
     def encode(self, obs: Array) -> tuple[Array, Array]:
-        values, own = np.ones((len(obs), self.size)), self.size - self.bias
-        values[:, :own] = obs[:, :own]
-        return _dense(values)
+        values, own = np.empty((len(obs), self.size)), self.size - self.bias
+        values[:, :own], values[:, own:] = obs[:, :own], 1
+        return EVERY, values
 
 
 @dataclass
@@ -148,11 +154,11 @@ class Matrix(Features):
         self.grid = Grid(self.spaces.observations)
         if len(self.rows) != self.grid.count or len({len(row) for row in self.rows}) != 1:
             raise UsageError(f"features.rows needs {self.grid.count} rows, all of one length.")
-        self.matrix = np.array(self.rows, float)
-        self.size = self.matrix.shape[1]
+        self.table = np.array(self.rows, float)
+        self.size = self.table.shape[1]
 
     def encode(self, obs: Array) -> tuple[Array, Array]:
-        return _dense(self.matrix[self.grid.cells(obs)])
+        return EVERY, self.table[self.grid.cells(obs)]
 
 
 def automatic(spaces: Spaces, known_mdp: FiniteMDP | None) -> Features:
@@ -170,19 +176,19 @@ def automatic(spaces: Spaces, known_mdp: FiniteMDP | None) -> Features:
         return Identity(spaces)
 
 
+def as_matrix(indexes: Array, values: Array, size: int) -> Any:
+    if indexes is EVERY:
+        return values
+    from scipy import sparse  # Slow to import, and needed only for least squares.
+
+    first = np.arange(0, indexes.size + 1, indexes.shape[1])
+    return sparse.csr_array((values.ravel(), indexes.ravel(), first), (len(values), size))
+
+
 def restore_features(spaces: Spaces, description: dict[str, Any]) -> Features:
     kinds = (OneHot, Tile, Fourier, RadialBasis, Identity, Matrix)
     kind = {kind.__name__: kind for kind in kinds}[description["name"]]
     return kind(spaces, **description["settings"])
-
-
-@kernel
-def _dense(values: Array) -> tuple[Array, Array]:
-    indexes = np.empty(values.shape, np.int64)
-    for row in range(len(values)):
-        for feature in range(values.shape[1]):
-            indexes[row, feature] = feature
-    return indexes, values
 
 
 @kernel

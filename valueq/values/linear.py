@@ -13,7 +13,7 @@ from valueq.settings import Finite
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
 from valueq.values import Saved
-from valueq.values.features import Features, restore_features
+from valueq.values.features import EVERY, Features, restore_features
 from valueq.values.readout import PLAIN, Readout
 
 
@@ -36,6 +36,7 @@ class LinearQ:
     def encode(self, obs: Array) -> tuple[Array, Array]:
         indexes, values = self.features.encode(obs)
         if self._timed:
+            indexes = np.arange(self.features.size) if indexes is EVERY else indexes
             indexes = indexes + self.features.size * obs[:, -1:].astype(np.int64)
         return indexes, values
 
@@ -96,23 +97,29 @@ def restore(spaces: Spaces, description: dict[str, Any], weights: dict[str, Arra
     return q
 
 
-@kernel
 def combine(indexes: Array, values: Array, weights: Array) -> Array:
     """Phi @ weights"""
+    return values @ weights if indexes is EVERY else _combine_sparse(indexes, values, weights)
+
+
+@kernel
+def _combine_sparse(indexes: Array, values: Array, weights: Array) -> Array:
     outputs = np.zeros((len(indexes), weights.shape[1]))
     for row in range(len(indexes)):
         for entry in range(indexes.shape[1]):
+            value, index = values[row, entry], np.uint64(indexes[row, entry])
             for output in range(weights.shape[1]):
-                outputs[row, output] += values[row, entry] * weights[indexes[row, entry], output]
+                outputs[row, output] += value * weights[index, output]
     return outputs
 
 
 @kernel
 def accumulate(indexes: Array, values: Array, outputs: Array, scale: float, total: Array) -> None:
     """total += scale * Phi.T @ outputs"""
-    for row in range(len(indexes)):
+    for row in range(len(values)):
         for output in range(total.shape[1]):
             if outputs[row, output] != 0:
                 step = scale * outputs[row, output]
-                for entry in range(indexes.shape[1]):
-                    total[indexes[row, entry], output] += step * values[row, entry]
+                for entry in range(values.shape[1]):
+                    index = indexes[row, entry] if len(indexes) else entry
+                    total[index, output] += step * values[row, entry]

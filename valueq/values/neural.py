@@ -17,6 +17,7 @@ from valueq.spaces import Spaces
 from valueq.values import inputs, modules
 from valueq.values.dense.engine import DenseEngine
 from valueq.values.dense.plan import can_plan
+from valueq.values.dense.threaded import ThreadedEngine
 from valueq.values.engine import Engine, seeded_torch
 from valueq.values.network import Network
 from valueq.values.noisy import Noisy
@@ -78,8 +79,12 @@ class Neural:
             from valueq.values.cuda_engine import CudaEngine
 
             return CudaEngine(network.cuda(), self, readout, input_gradient)
-        dense = compute.engine == "auto" and can_plan(network)
-        return (DenseEngine if dense else TorchEngine)(network, self, readout, input_gradient)
+        engine: type[Engine] = TorchEngine
+        if compute.engine == "auto" and can_plan(network):
+            engine = ThreadedEngine if (compute.threads or 1) > 1 else DenseEngine
+        elif compute.engine == "auto":
+            compute.off_fast_engine = True
+        return engine(network, self, readout, input_gradient)
 
     def _network(self, readout: Readout, actions: int) -> Network:
         observations, members = self.spaces.observations, readout.members

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from valueq.compiled import Array
+from valueq.compiled import Array, kernel_vectorized
 from valueq.transitions import Transitions
 from valueq.values import Saved
 from valueq.values.engine import Engine, view_in
@@ -36,24 +36,33 @@ class Noisy:
             each for each in mean.network.layers if isinstance(each, LINEAR_LAYERS)
         ]
         layers = [layer for layer in layers if layer.bias is not None]
-        sizes = [size for layer in layers for size in (layer.bias.numel(), layer.weight.shape[-1])]
-        self._factors = mean.weights.new_zeros(sum(sizes))
-        factors, self._products = iter(self._factors.split(sizes)), []
-        for layer in layers:
-            outputs, inputs = next(factors).view(layer.bias.shape), next(factors)
-            weight, bias = view_in(self.noise, layer.weight), view_in(self.noise, layer.bias)
-            self._products.append((outputs[..., None], inputs, weight, outputs, bias))
+        self._blocks = [_block(layer) for layer in layers]
+        for layer, (_, _, _, inputs) in zip(layers, self._blocks, strict=True):
             for part in (layer.weight, layer.bias):
-                view_in(self.deviation, part).fill_(INITIAL_DEVIATION / math.sqrt(len(inputs)))
+                view_in(self.deviation, part).fill_(INITIAL_DEVIATION / math.sqrt(inputs))
+        self._table = np.array(self._blocks)
+        self._draws = sum(outputs + inputs for _, _, outputs, inputs in self._blocks)
+        # NumPy's operations on the same memory cost a third of torch's to call.
+        flats = (mean.weights, mean.gradient, self.live.weights, self.live.gradient,
+                 self.deviation, self.gradient, self.noise)  # fmt: skip
+        self._flats: list[Any] = [each.numpy() if each.is_cpu else each for each in flats]
         self.redraw()
 
     def redraw(self) -> None:
-        draws = self.rng.standard_normal(len(self._factors), np.float32)
-        self._factors.copy_(torch.from_numpy(np.copysign(np.sqrt(np.abs(draws)), draws)))
-        for column, row, weight, outputs, bias in self._products:
-            torch.mul(column, row, out=weight)
-            bias.copy_(outputs)
-        torch.addcmul(self.mean.weights, self.deviation, self.noise, out=self.live.weights)
+        mean, _, live, _, deviation, _, noise = self._flats
+        draws = self.rng.standard_normal(self._draws, np.float32)
+        factors = np.copysign(np.sqrt(np.abs(draws)), draws)
+        if isinstance(noise, np.ndarray):
+            _perturb(self._table, factors, mean, deviation, noise, live)
+            return
+        pieces = noise.new_tensor(factors).split([n for block in self._blocks for n in block[2:]])
+        for (weight_at, bias_at, _, _), outputs, inputs in zip(
+            self._blocks, pieces[::2], pieces[1::2], strict=True
+        ):
+            product = torch.outer(outputs, inputs).flatten()
+            noise[weight_at : weight_at + len(product)] = product
+            noise[bias_at : bias_at + len(outputs)] = outputs
+        torch.addcmul(mean, deviation, noise, out=live)
 
     def outputs(self, obs: Array) -> Array:
         if self.is_target:
@@ -67,11 +76,12 @@ class Noisy:
         return self.live.forward(obs)
 
     def absorb(self, gradient: Array, lr: float, max_norm: float) -> None:
-        live, trained = self.live, len(self.gradient)
-        live.backward(gradient)
-        self.mean.gradient.copy_(live.gradient)
-        self.mean.weights[trained:] = live.weights[trained:]  # Such as batch norm's statistics.
-        torch.mul(live.gradient, self.noise[:trained], out=self.gradient)
+        mean, d_mean, live, d_live, _, d_deviation, noise = self._flats
+        self.live.backward(gradient)
+        trained = len(d_live)
+        d_mean[:] = d_deviation[:] = d_live
+        d_deviation *= noise[:trained]
+        mean[trained:] = live[trained:]  # Such as batch norm's statistics.
         self.mean.adam.step(lr, max_norm)
         self.adam.step(lr, max_norm)
         self.redraw()
@@ -94,3 +104,26 @@ class Noisy:
 
     def saved(self) -> Saved:
         return self.mean.saved()
+
+
+def _block(layer: Any) -> tuple[int, int, int, int]:
+    """Where its weight and its bias start among the flat weights; its outputs; its inputs."""
+    weight, bias = layer.weight, layer.bias
+    return weight.storage_offset(), bias.storage_offset(), bias.numel(), weight.shape[-1]
+
+
+@kernel_vectorized
+def _perturb(
+    blocks: Array, factors: Array, mean: Array, deviation: Array, noise: Array, live: Array
+) -> None:
+    for block in range(len(blocks)):
+        weight_at, bias_at, outputs, inputs = blocks[block]
+        across = factors[outputs : outputs + inputs]
+        for output in range(outputs):
+            row = noise[weight_at + output * inputs :]
+            noise[bias_at + output] = factor = factors[output]
+            for index in range(inputs):
+                row[index] = factor * across[index]
+        factors = factors[outputs + inputs :]
+    for index in range(len(live)):
+        live[index] = mean[index] + deviation[index] * noise[index]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from valueq.bellman.distributions import expectations
+from valueq.bellman.distributions import expectations, means
 from valueq.compiled import Array
 
 
@@ -23,7 +23,7 @@ class Readout:
             return outputs
         if self.support:
             return expectations(outputs.reshape(len(outputs), -1, self.atoms), *self.support)
-        return outputs.reshape(len(outputs), self.members, -1, self.atoms).mean(axis=(1, 3))
+        return means(outputs.reshape(len(outputs), self.members, -1, self.atoms))
 
 
 PLAIN = Readout()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
+from valueq.bellman.softmax import softmax
 from valueq.compiled import Array, kernel
 from valueq.explore.bonuses import Novelty
 from valueq.machine import Compute
@@ -130,9 +131,7 @@ class Curiosity(Prediction):
     def train(self, batch: Transitions) -> Array:
         count = len(batch)
         here, there = np.split(self.encoder.forward(np.concatenate([batch.obs, batch.next_obs])), 2)
-        logits = self.inverse.forward(np.hstack([here, there]))
-        slopes = np.exp(logits - logits.max(axis=1, keepdims=True))
-        slopes /= slopes.sum(axis=1, keepdims=True)
+        slopes = softmax(self.inverse.forward(np.hstack([here, there]))).astype(np.float32)
         slopes[np.arange(count), batch.action] -= 1
         self.inverse.absorb(slopes / count, self.lr, math.inf)
         self.encoder.absorb(

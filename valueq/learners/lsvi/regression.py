@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from valueq.bellman.targets import future_steps
 from valueq.compiled import Array
 from valueq.transitions import Transitions
 from valueq.values import QFunction
-
-# How many steps count as "for ever" at gamma 1 with no horizon.
-LONGEST_FUTURE = 1000
 
 
 @dataclass
@@ -33,7 +31,7 @@ class Round:
         """For each step, the discounted number of steps to come."""
         if self.horizon:
             return np.cumsum(self.gamma ** np.arange(self.horizon, dtype=float))[::-1]
-        return np.array([1 / (1 - self.gamma) if self.gamma < 1 else LONGEST_FUTURE], float)
+        return np.array([future_steps(self.gamma)])
 
     def caps(self) -> Array:
         """For each step, the most that an optimistic value may be."""

@@ -3,17 +3,19 @@
 import numpy as np
 
 from valueq.bellman.targets import td_targets
-from valueq.compiled import Array, kernel, kernel_vectorized
+from valueq.compiled import Array, kernel
 from valueq.errors import UsageError
+from valueq.learners.lsvi.encodings import BLOCK, Encodings
 from valueq.learners.lsvi.regression import Regression, Round
+from valueq.machine import require_memory
 from valueq.replay.distinct import DistinctTransitions
 from valueq.transitions import TERMINATED, Transitions
 from valueq.values import QFunction
-from valueq.values.features import Features
-from valueq.values.linear import LinearQ, accumulate, combine
+from valueq.values.features import EVERY, Features
+from valueq.values.linear import LinearQ
 
 MOST_FEATURES = 8192
-COVERAGE_SAMPLES = 512
+COVERAGE_SAMPLES = 128
 
 
 class RidgeRegression(Regression):
@@ -30,6 +32,7 @@ class RidgeRegression(Regression):
         self.features = features
         self.ridge = ridge
         self.actions = features.spaces.actions.count
+        require_memory("A Gram matrix for each action", self.actions, 3 * 8 * features.size**2)
         self.data = DistinctTransitions(features.spaces)
         self.q = LinearQ.zeros(features, self.actions)
         self.before = self.q.copy()
@@ -39,6 +42,7 @@ class RidgeRegression(Regression):
 
     def clear(self) -> None:
         self.data.clear()
+        self._here, self._there = Encodings(self.features), Encodings(self.features)
         identity = np.tile(np.eye(self.features.size), (self.actions, 1, 1))
         self.gram, self.inverse = identity * self.ridge, identity / self.ridge
         self.pending = np.empty(0, np.int64)
@@ -61,9 +65,10 @@ class RidgeRegression(Regression):
     def norms(self, obs: Array) -> Array:
         """sqrt(phi^T Gram^-1 phi) for each observation and action."""
         indexes, values = self.features.encode(obs)
-        if indexes.shape[1] < self.features.size:
+        if indexes is not EVERY:
             return _sparse_norms(indexes, values, self.inverse)
-        return np.sqrt(np.einsum("arf,rf->ra", values @ self.inverse, values).clip(0))
+        squares = [np.vecdot(values @ inverse, values) for inverse in self.inverse]
+        return np.sqrt(np.column_stack(squares).clip(0))
 
     def estimate(self, plain: Round | None) -> QFunction:
         if not plain:
@@ -83,14 +88,10 @@ class RidgeRegression(Regression):
         return self.before
 
     def _absorb_pending(self) -> None:
-        """Rank-one updates cost features^2 each, so many at once are better done by inverting."""
         new = self.data.rows()[self.pending]
-        one_by_one = len(new) < self.features.size
-        _update_gram(
-            *self.features.encode(new.obs), new.action, one_by_one, self.gram, self.inverse
-        )
-        if not one_by_one:
-            self.inverse[:] = np.linalg.inv(self.gram)
+        for action in np.unique(new.action):
+            obs = new.obs[new.action == action]
+            _absorb(self.features, obs, self.gram[action], self.inverse[action])
         self.pending = self.pending[:0]
 
     def _noise(self, round: Round, rng: np.random.Generator) -> Array:
@@ -103,7 +104,7 @@ class RidgeRegression(Regression):
 
     def _regress(self, round: Round, noise: Array, q: LinearQ, before: LinearQ) -> None:
         rows, counts = self.data.rows(), self.data.counts()
-        here, there = self.features.encode(rows.obs), self.features.encode(rows.next_obs)
+        here_transposed, there = self._here.of(rows.obs).T, self._there.of(rows.next_obs)
         chosen = np.eye(self.actions)[rows.action] * counts[:, None]
         discounts = np.where(rows.ended == TERMINATED, 0.0, round.gamma)
         bonus = round.optimism and round.optimism * round.reward_scale * self.norms(rows.next_obs)
@@ -112,12 +113,12 @@ class RidgeRegression(Regression):
 
         def regression(next_q: Array) -> Array:
             targets = td_targets(rows.reward, discounts, next_q, next_q, rows.next_legal)
-            moments = np.zeros(shape[1:])
-            accumulate(*here, chosen * targets[:, None], 1.0, moments)
+            moments = here_transposed @ (chosen * targets[:, None])
             return (self.inverse @ moments.T[:, :, None])[:, :, 0].T
 
         def next_values(step: int) -> Array:
-            return np.minimum(combine(*there, weights[step]) + bonus, caps[step])
+            values = there @ weights[step]
+            return np.minimum(values + bonus, caps[step]) if round.optimism else values
 
         if round.horizon:
             next_q = np.zeros_like(chosen)
@@ -132,27 +133,17 @@ class RidgeRegression(Regression):
                 break
 
 
-@kernel_vectorized
-def _update_gram(
-    indexes: Array, values: Array, actions: Array, invert: bool, grams: Array, inverses: Array
-) -> None:
-    """Gram += phi phi^T for each row and, if `invert`, the Sherman-Morrison update beside it."""
-    size = grams.shape[1]
-    for row in range(len(actions)):
-        gram, inverse, along = grams[actions[row]], inverses[actions[row]], np.zeros(size)
-        for entry in range(indexes.shape[1]):
-            index, value = indexes[row, entry], values[row, entry]
-            for other in range(indexes.shape[1]):
-                gram[index, indexes[row, other]] += value * values[row, other]
-            for feature in range(size if invert else 0):
-                along[feature] += value * inverse[index, feature]
-        denominator = 1.0
-        for entry in range(indexes.shape[1]):
-            denominator += values[row, entry] * along[indexes[row, entry]]
-        for feature in range(size):
-            scale = along[feature] / denominator
-            for other in range(size if scale else 0):
-                inverse[feature, other] -= scale * along[other]
+def _absorb(features: Features, obs: Array, gram: Array, inverse: Array) -> None:
+    """Gram += Phi^T Phi. For few rows, Woodbury's identity costs less than inverting afresh."""
+    for first in range(0, len(obs), BLOCK):
+        phi = features.matrix(obs[first : first + BLOCK])
+        gram[:] = gram + phi.T @ phi  # With a sparse product, += would make a new array.
+    if len(obs) > min(len(gram) // 2, BLOCK):
+        inverse[:] = np.linalg.inv(gram)
+        return
+    along = phi @ inverse
+    half = np.linalg.solve(np.linalg.cholesky(np.eye(len(obs)) + phi @ along.T), along)
+    inverse -= half.T @ half
 
 
 @kernel

@@ -16,10 +16,13 @@ MOST_WORKSPACES = 8
 class DenseEngine(Engine):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._observations = observations = self.neural.spaces.observations
-        threads = self.neural.compute.threads or 1
+        self._observations = self.neural.spaces.observations
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """All that passes write to, apart from the weights."""
         self._plan = plan(
-            self.network, self.gradient, observations.classes, self.tracks_inputs, threads
+            self.network, self.gradient, self._observations.classes, self.tracks_inputs
         )
         self._width = self.network.outputs
         self._weights, self._gradient = self.weights.numpy(), self.gradient.numpy()

@@ -134,6 +134,9 @@ def layer_norm(gain: Array, bias: Array, x: Array, y: Array, statistics: Array) 
     features, batch = x.shape
     mean, inverse = statistics[0], statistics[1]
     share = ONE / np.float32(features)
+    if batch == 1:
+        inverse[0] = _layer_norm_of_one(gain, bias, x.reshape(-1), y.reshape(-1))
+        return
     for sample in range(batch):
         mean[sample] = inverse[sample] = ZERO
     for feature in range(features):
@@ -151,6 +154,21 @@ def layer_norm(gain: Array, bias: Array, x: Array, y: Array, statistics: Array) 
             standard = (x[feature, sample] - mean[sample]) * inverse[sample]
             x[feature, sample] = standard
             y[feature, sample] = standard * scale + shift
+
+
+@kernel_vectorized
+def _layer_norm_of_one(gain: Array, bias: Array, x: Array, y: Array) -> np.float32:
+    """Acting: with one sample, only the features make a loop worth vectorizing."""
+    share, mean, variance = ONE / np.float32(len(x)), ZERO, ZERO
+    for feature in range(len(x)):
+        mean += x[feature] * share
+    for feature in range(len(x)):
+        variance += (x[feature] - mean) * (x[feature] - mean) * share
+    inverse = ONE / np.sqrt(variance + LAYER_NORM_EPSILON)
+    for feature in range(len(x)):
+        x[feature] = (x[feature] - mean) * inverse
+        y[feature] = x[feature] * gain[feature] + bias[feature]
+    return inverse
 
 
 @kernel_vectorized

@@ -10,7 +10,7 @@ from valueq.compiled import Array
 from valueq.values import modules
 from valueq.values.dense import passes
 from valueq.values.dense.convolution import Encoder, is_plain
-from valueq.values.dense.matmul import UNTILED, tile_volume
+from valueq.values.dense.matmul import tile_volume
 from valueq.values.network import Network
 
 _KINDS = {
@@ -45,9 +45,7 @@ def can_plan(network: Network) -> bool:
     return all(alone and is_plain(image.encoder) for image in images)
 
 
-def plan(
-    network: Network, gradient: Tensor, classes: Array, tracks_inputs: bool, threads: int
-) -> Plan:
+def plan(network: Network, gradient: Tensor, classes: Array, tracks_inputs: bool) -> Plan:
     inputs: Any = network.inputs
     layers = _computing_layers(network)
     pairs = network.layers[0]
@@ -71,7 +69,7 @@ def plan(
         table.stack(layers, member, x, last)
         table.rows[first][0] = passes.LOOKUP if lookup else passes.LINEAR
         table.rows[first][-1] = tracks_inputs or bool(inputs.images)
-    volume = tile_volume() if threads == 1 else UNTILED  # BLAS shares out whole products only.
+    volume = tile_volume()
     column_rows = x[1] - image_rows
     places = network.unit.storage_offset(), column_rows, outputs[0][0], outputs[-1][1]
     header = np.array([volume, *places, inputs.hot_width, *classes])

@@ -36,7 +36,13 @@ def deep_sea(algo: str, size: int, episodes: int) -> Row:
 
 
 TABLES = {
-    "cartpole": [Row("algo=ddqn env=CartPole-v1", 20, 475, first_seed=2000)],
+    "presets": [
+        Row("algo=ddqn env=CartPole-v1", 20, 475, first_seed=2000),
+        Row("algo=ddqn env=Acrobot-v1", 10, -100),
+        Row("algo=ddqn env=MountainCar-v0", 10, -130),
+        Row("algo=ddqn env=LunarLander-v3", 10, 200),
+        Row("algo=ddqn env=LunarLander-v3 steps=200000", 10, 200),
+    ],
     "no-preset": [
         Row(f"algo=ddqn env={env} tuned=none", 4, bar)
         for env, bar in {"CartPole-v1": 475, "Acrobot-v1": -100, "LunarLander-v3": 100}.items()
@@ -52,7 +58,7 @@ TABLES = {
         for algo in ("fqi", "twin_dqn", "model_based_dqn")
     ],
     "rainbow": [
-        Row(f"algo={algo} env=CartPole-v1", 10, 475, first_seed=2000)
+        Row(f"algo={algo} env=CartPole-v1", 10, 475, first_seed=3000)
         for algo in ("c51", "qrdqn", "rainbow", "pqn")
     ],
     "deep-sea": [
@@ -83,7 +89,7 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for number, runs in train_all(groups, Path(folder)):
-            row, results = rows[number], [result for _, result in runs]
+            row, results = rows[number], [run.result for run in runs]
             scores = [row.score(result) for result in results]
             print(
                 f"| `{row.overrides.removesuffix(' eval.episodes=1')}` | {results[0]['steps']:,} "

@@ -1,12 +1,12 @@
-"""Draws docs/figures/exploration.png: the chain's cost by length, and regret on RiverSwim."""
+"""The chain's cost by length, and regret on RiverSwim."""
 
-import tempfile
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
 from seeds import fresh, train_all
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from valueq.reports.gathering import read_curves
 
 DITHERING = "algo=q_learning explore.start=0.1 explore.final=0.1"
 METHODS = {"epsilon-greedy": DITHERING} | {
@@ -15,10 +15,9 @@ METHODS = {"epsilon-greedy": DITHERING} | {
 STYLES = dict(zip(METHODS, ["o-", "s-", "x--", "^-"], strict=True))
 LENGTHS = (5, 8, 10, 12, 15, 20, 30, 40)
 MOST_EPISODES = 5000
-FIGURE = Path(__file__).parents[2] / "docs/figures/exploration.png"
 
 
-def chain(axes: plt.Axes, folder: Path) -> None:
+def by_length(axes: Axes, folder: Path) -> None:
     groups = {}
     for name, words in METHODS.items():
         for length in LENGTHS:
@@ -31,9 +30,9 @@ def chain(axes: plt.Axes, folder: Path) -> None:
     medians: dict[str, list[float]] = {name: [] for name in METHODS}
     for (name, length), runs in train_all(groups, folder):
         firsts = [
-            result["explore"].get("episodes_to_first_reward", MOST_EPISODES) for _, result in runs
+            run.result["explore"].get("episodes_to_first_reward", MOST_EPISODES) for run in runs
         ]
-        solved = sum(result["eval"]["mean"] == 1 for _, result in runs)
+        solved = sum(run.result["eval"]["mean"] == 1 for run in runs)
         medians[name].append(np.median(firsts))
         print(
             f"chain {length} {name}: {medians[name][-1]:g} episodes, {solved} of {len(runs)} solved"
@@ -53,24 +52,14 @@ def chain(axes: plt.Axes, folder: Path) -> None:
     axes.set(title="Chain", xlabel="length H", ylabel="episodes to the first reward (median)")
 
 
-def river(axes: plt.Axes, folder: Path) -> None:
+def river(axes: Axes, folder: Path) -> None:
     common = "env=valueq/RiverSwim-v0 ++algo.horizon=20 algo.gamma=1 steps=100000 eval.episodes=1"
     groups = {name: (f"{words} {common}", fresh(5)) for name, words in METHODS.items()}
     for name, runs in train_all(groups, folder):
-        curves = [EventAccumulator(str(run)).Reload().Scalars("explore/regret") for run, _ in runs]
-        regret = np.mean([[point.value for point in curve] for curve in curves], axis=0)
-        episodes = [point.step / 20 for point in curves[0]]
+        curves = [read_curves(run.dir, ["explore/regret"])["explore/regret"] for run in runs]
+        steps, regret = np.mean(curves, axis=0).T
+        episodes = steps / 20
         axes.semilogy(episodes, regret, STYLES[name], markevery=10, label=name)
         half_way = regret[len(regret) // 2 - 1]
         print(f"RiverSwim {name}: regret {half_way:.0f} at half way, {regret[-1]:.0f} at the end")
     axes.set(title="RiverSwim, horizon 20", xlabel="episodes", ylabel="cumulative regret (mean)")
-
-
-if __name__ == "__main__":
-    figure, panels = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
-    for draw, panel in zip((chain, river), panels, strict=True):
-        with tempfile.TemporaryDirectory() as scratch:
-            draw(panel, Path(scratch))
-        panel.legend(frameon=False, fontsize="small")
-    FIGURE.parent.mkdir(exist_ok=True)
-    figure.savefig(FIGURE, dpi=110)

@@ -1,0 +1,34 @@
+"""A small and a large input for every algorithm. Nothing was tuned on these."""
+
+from valueq.cli import catalog
+
+
+def random_mdp(states: int, actions: int) -> str:
+    sizes = f"+env.kwargs.states={states} +env.kwargs.actions={actions} +env.kwargs.successors=3"
+    return f"env=valueq/RandomMDP-v0 {sizes}"
+
+
+PLANNED = (
+    f"{random_mdp(30_000, 7)} source=iterations",
+    f"{random_mdp(20_000, 100)} source=iterations",
+)
+TABLES = "env=CliffWalkingSlippery-v1 steps=40000", f"{random_mdp(1000, 100)} steps=40000"
+FEATURES = "env=MountainCar-v0 steps=30000", "env=Wide-v0 steps=10000"
+# A Gram matrix for each of 100 actions would be 800 MB to read on every step.
+RIDGE = "env=MountainCar-v0 steps=6000", "env=Wide-v0 +env.kwargs.actions=4 steps=2000"
+NETWORKS = (
+    "env=CartPole-v1 tuned=none net.hidden=[48,24,48] algo.batch_size=50 steps=20000",
+    "env=Wide-v0 net.hidden=[300,200] algo.batch_size=200 steps=1300",
+)
+FULL_BUFFER = "env=CartPole-v1 tuned=none buffer.capacity=1e6 algo.warmup=1e6 steps=1040000"
+
+_FAMILIES = {
+    ("value_iteration", "policy_iteration"): PLANNED,
+    ("fitted_vi",): [f"steps=30 {each}" for each in PLANNED],
+    ("q_learning", "double_q", "dyna_q", "model_based_vi", "ucbvi"): TABLES,
+    ("lsvi", "lsvi_ucb", "rlsvi"): (*TABLES, *RIDGE),
+    ("linear_q", "residual_gradient"): FEATURES,
+    ("pqn",): (f"{NETWORKS[0]}0", f"{NETWORKS[1]}0"),
+}
+INPUTS = dict.fromkeys(catalog.options("algo"), NETWORKS)
+INPUTS |= {algo: inputs for algos, inputs in _FAMILIES.items() for algo in algos}

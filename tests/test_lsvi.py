@@ -161,3 +161,12 @@ def test_ridge_matches_the_normal_equations_after_many_rounds(trained, features,
         weighted = phi.T * counts * (rows.action == action)
         expected = np.linalg.solve(weighted @ phi + 0.01 * np.eye(len(phi.T)), weighted @ targets)
         np.testing.assert_allclose(regression.q.weights[:, action], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("algo", ["lsvi_ucb", "rlsvi"])
+def test_values_stay_bounded_where_plain_regression_diverges(trained, algo):
+    """With features 1 and 2, each sweep multiplies the weight by 6 gamma / 5."""
+    words = "env=valueq/TwoState-v0 features=matrix features.rows=[[1],[2]] steps=200"
+    plain = trained(f"algo=lsvi {words} algo.train_every=200 algo.sweeps=200")
+    assert plain.learner.estimate().weights.max() > 1e10
+    assert np.abs(trained(f"algo={algo} {words}").learner.estimate().weights).max() < 100

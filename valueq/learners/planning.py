@@ -61,7 +61,7 @@ class Planner(Learner):
     def report(self) -> Report:
         change: Array = self.solver.change
         return {
-            "train/td_error": np.abs(change).max(),
+            "train/td_error": max(change.max(), -change.min()),
             "train/loss": 0.5 * float(change @ change) / len(change),
             "train/q_mean": self.solver.v.mean(),
             "train/td_errors": change[:: 1 + len(change) // HISTOGRAM_SAMPLES],

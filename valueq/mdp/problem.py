@@ -30,10 +30,10 @@ class Problem:
         self.rows = len(self.legal)
         self.undiscounted = gamma == 1 and not horizon
 
-    def backup(self, v: Array) -> Array:
+    def backup(self, v: Array, out: Array | None = None) -> Array:
         """Q = R + gamma P V"""
         mdp = self.mdp
-        q = np.empty((self.layers, mdp.rewards.size))
+        q = (np.empty(self.legal.shape) if out is None else out).reshape(self.layers, -1)
         following = np.append(v[mdp.states :], np.zeros(mdp.states)) if self.horizon else v
         for layer, values in enumerate(following.reshape(self.layers, -1)):
             planning.backup(*mdp.sparse, mdp.rewards.ravel(), self.gamma, values, q[layer])

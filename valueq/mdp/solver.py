@@ -53,9 +53,9 @@ class Solver:
             self.v = problem.approach(self.policy, self.v, self.sweeps, enough)
         self.iterations += 1
 
-        old, self.q = self.v, problem.backup(self.v)
+        old, self.q = self.v, problem.backup(self.v, out=self.q)
         self.v = problem.state_values(self.q)
-        self.change = self.v - old
+        np.subtract(self.v, old, out=self.change)
         shift, self.error = problem.bracket(old, self.v)
         self.converged = self.error <= self.tolerance
         if self.sweeps != 0:

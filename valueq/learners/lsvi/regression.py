@@ -38,6 +38,12 @@ class Round:
         futures = self.futures()
         return self.reward_scale * futures if self.optimism else np.full(len(futures), np.inf)
 
+    def possible_values(self, rewards: Array) -> tuple[Array, Array]:
+        """For each step, the least and the most that these rewards, and any noise, add up to."""
+        futures, slack = self.futures(), self.reward_scale if self.noise else 0.0
+        highs = self.caps() if self.optimism else (rewards.max(initial=0) + slack) * futures
+        return (rewards.min(initial=0) - slack) * futures, highs
+
 
 class Regression(ABC):
     """Both assume that the environment is the same at each step, so all steps share the data."""

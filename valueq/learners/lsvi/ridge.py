@@ -103,12 +103,15 @@ class RidgeRegression(Regression):
         return round.noise * round.reward_scale * noise.T.reshape(-1, self.actions)
 
     def _regress(self, round: Round, noise: Array, q: LinearQ, before: LinearQ) -> None:
+        """Repeated regression can diverge, so the methods that explore clip the next values."""
         rows, counts = self.data.rows(), self.data.counts()
         here_transposed, there = self._here.of(rows.obs).T, self._there.of(rows.next_obs)
         chosen = np.eye(self.actions)[rows.action] * counts[:, None]
         discounts = np.where(rows.ended == TERMINATED, 0.0, round.gamma)
         bonus = round.optimism and round.optimism * round.reward_scale * self.norms(rows.next_obs)
-        shape, caps = (-1, self.features.size, self.actions), round.caps()
+        is_bounded = round.optimism or round.noise or q is not self.q
+        lows, highs = round.possible_values(rows.reward)
+        shape = (-1, self.features.size, self.actions)
         weights, noise = q.weights.reshape(shape), noise.reshape(shape)
 
         def regression(next_q: Array) -> Array:
@@ -118,7 +121,7 @@ class RidgeRegression(Regression):
 
         def next_values(step: int) -> Array:
             values = there @ weights[step]
-            return np.minimum(values + bonus, caps[step]) if round.optimism else values
+            return (values + bonus).clip(lows[step], highs[step]) if is_bounded else values
 
         if round.horizon:
             next_q = np.zeros_like(chosen)

@@ -139,3 +139,10 @@ def test_alpha_zero_is_uniform():
     slots, weights = replay.sample(400)
     assert np.bincount(slots).tolist() == [100] * 4
     assert (weights == 1).all()
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_without_replay_a_batch_still_spans_n_steps(trained, copies):
+    words = f"algo=linear_q env=MountainCar-v0 algo.n_step=3 algo.gamma=0.5 env.num_envs={copies}"
+    batch = trained(f"{words} steps=30").learner.batch
+    assert (batch.reward.tolist(), batch.discount.tolist()) == ([-1.75], [0.125])

@@ -16,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 import valueq
+from valueq import compiled
 
 SHORT = ["steps=600", "algo.warmup=200", "eval.episodes=3"]
 
@@ -173,3 +174,16 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 def test_a_forked_child_can_train():
     printed = subprocess.check_output([sys.executable, "-c", FORKED], text=True, timeout=300)
     assert list(map(float, printed.split())) == pytest.approx([0.542026] * 2, abs=1e-6)
+
+
+def test_compiled_code_goes_to_the_first_place_that_can_be_written(monkeypatch, tmp_path, caplog):
+    (blocked := tmp_path / "a file").touch()
+    monkeypatch.setattr(logging.getLogger("valueq"), "propagate", True)
+    monkeypatch.setattr(compiled, "_PACKAGE", blocked)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(blocked))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert Path(compiled._cache_folder()).parent == tmp_path / "valueq"
+    assert not caplog.text
+    monkeypatch.setenv("XDG_CACHE_HOME", str(blocked))
+    assert Path(compiled._cache_folder()).is_dir()
+    assert "Set NUMBA_CACHE_DIR" in caplog.text

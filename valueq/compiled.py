@@ -1,8 +1,12 @@
 """The decorator that compiles a function with Numba, and the time that compiling takes."""
 
+import atexit
 import functools
 import importlib
+import logging
 import os
+import shutil
+import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -44,11 +48,25 @@ def _skip_blas_probe() -> None:
 
 
 def _cache_folder() -> str:
-    """Numba misses an edit to a callee in another file, so name the folder by all kernel files."""
+    """In the first place that can be written to, which may be one that lasts for this process only.
+
+    Numba misses an edit to a callee in another file, so the folder is named by all kernel files.
+    """
     sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
     digest = zlib.crc32(b"".join(source for source in sources if b"@kernel" in source))
-    base = Path(os.environ.get("NUMBA_CACHE_DIR") or _PACKAGE / "__pycache__")
-    return str(base / f"kernels-{digest:08x}")
+    users = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "valueq")
+    for base in filter(None, (os.environ.get("NUMBA_CACHE_DIR"), _PACKAGE / "__pycache__", users)):
+        with suppress(OSError, RuntimeError):  # The latter is a user with no home.
+            folder = Path(base, f"kernels-{digest:08x}").expanduser()
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return str(folder)
+    passing = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, passing, ignore_errors=True)
+    logging.getLogger("valueq").warning(
+        "There is nowhere to keep compiled code, so every run compiles. Set NUMBA_CACHE_DIR."
+    )
+    return passing
 
 
 _skip_blas_probe()
@@ -125,8 +143,7 @@ class CompileTimer(event.Listener):
 
     def on_start(self, event: event.Event) -> None:
         self._starts.append(time.perf_counter())
-        with suppress(OSError):  # Numba then caches elsewhere, in the user's own folder.
-            _cache_lock(os.getpid()).acquire()
+        _cache_lock(os.getpid()).acquire()
 
     def on_end(self, event: event.Event) -> None:
         _cache_lock(os.getpid()).release()

@@ -5,9 +5,6 @@ defaults:
   - override /explore: greedy
 
 steps: 100_000
-source:
-  whole_episodes: true
-
 algo:
   _target_: valueq.learners.lsvi.learner.LeastSquares
   horizon: null

@@ -5,36 +5,46 @@ import os
 import sys
 from statistics import median
 
-from measures import Measure
-from rows import ROWS, Row
+import algorithms
+import commands
+from measures import Measure, command
+from rows import BRIEF_TABLE, MAIN_JOB, ROWS, Row
+
+CORES = sorted(os.sched_getaffinity(0))
 
 
 def main() -> None:
+    tables = {"algorithms": algorithms.print_table, "commands": commands.print_table}
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of: {' '.join(ROWS)}; all by default")
+    names = f"rows ({' '.join(ROWS)}), or tables ({' '.join(tables)}); by default, every row"
+    parser.add_argument("names", nargs="*", help=names)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    if unknown := set(options.rows) - set(ROWS):
+    if unknown := set(options.names) - {*ROWS, *tables}:
         parser.error(f"no such row: {', '.join(unknown)}")
-    rows = {name: ROWS[name] for name in options.rows or ROWS}
 
     # These force an older OpenBLAS kernel than the one that users get.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
-    figures = take_all(list(rows.values()), options.rounds)
-    print("| Row | valueq | Peer | Ratio | Goal | |\n|---|--:|--:|--:|--:|---|")
-    for name, row in rows.items():
-        print(f"| {name} | {' | '.join(cells(row, figures))} |")
+    for warm_up in (MAIN_JOB, command("train", *BRIEF_TABLE)):  # Whole processes count compiling.
+        warm_up()
+    if rows := {name: ROWS[name] for name in options.names or ROWS if name in ROWS}:
+        figures = take_all(list(rows.values()), options.rounds)
+        print("| Row | valueq | Peer | Ratio | Goal | |\n|---|--:|--:|--:|--:|---|")
+        for name, row in rows.items():
+            print(f"| {name} | {' | '.join(cells(row, figures))} |")
+    for name in (name for name in options.names if name in tables):
+        os.sched_setaffinity(0, CORES[-1:])
+        tables[name](options.rounds)
 
 
 def take_all(rows: list[Row], rounds: int) -> dict[Measure, float]:
     """Round by round, so that a slow spell of the machine falls on both sides."""
-    cores = sorted(os.sched_getaffinity(0))
     measures = {side: row.cores for row in rows for side in (row.ours, row.theirs) if side}
     taken: dict[Measure, list[float]] = {measure: [] for measure in measures}
     for _ in range(rounds):
         for measure, count in measures.items():
-            os.sched_setaffinity(0, cores[-count:])
+            os.sched_setaffinity(0, CORES[-count:])
             taken[measure].append(measure())
             print(f"{taken[measure][-1]:9.3f}  {' '.join(measure.arguments)[:90]}", file=sys.stderr)
     return {measure: median(values) for measure, values in taken.items()}

@@ -1,6 +1,14 @@
 """A small and a large input for every algorithm. Nothing was tuned on these."""
 
+import tempfile
+from pathlib import Path
+
+from measures import HERE, python
+
 from valueq.cli import catalog
+
+# Beyond this many times its floor, a row needs a reason in docs/performance.md.
+MOST = 3
 
 
 def random_mdp(states: int, actions: int) -> str:
@@ -26,9 +34,35 @@ _FAMILIES = {
     ("value_iteration", "policy_iteration"): PLANNED,
     ("fitted_vi",): [f"steps=30 {each}" for each in PLANNED],
     ("q_learning", "double_q", "dyna_q", "model_based_vi", "ucbvi"): TABLES,
-    ("lsvi", "lsvi_ucb", "rlsvi"): (*TABLES, *RIDGE),
+    ("lsvi", "lsvi_ucb", "rlsvi"): RIDGE,
     ("linear_q", "residual_gradient"): FEATURES,
     ("pqn",): (f"{NETWORKS[0]}0", f"{NETWORKS[1]}0"),
 }
 INPUTS = dict.fromkeys(catalog.options("algo"), NETWORKS)
 INPUTS |= {algo: inputs for algos, inputs in _FAMILIES.items() for algo in algos}
+INPUTS["ddqn, a full buffer"] = [
+    f"{FULL_BUFFER} buffer={name}" for name in ("uniform", "prioritized")
+]
+
+
+def print_table(rounds: int) -> None:
+    print(
+        "| `algo` | Small | Floor | Ratio | Large | Floor | Ratio |\n|---|--:|--:|--:|--:|--:|--:|"
+    )
+    for name, inputs in INPUTS.items():
+        cells = [_cells(f"algo={name.split(',')[0]} {words}", rounds) for words in inputs]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def _cells(words: str, rounds: int) -> str:
+    """Of the round whose ratio is the median."""
+    with tempfile.TemporaryDirectory() as folder:
+        printed = [
+            python(Path(folder), str(HERE / "floors.py"), *words.split()) for _ in range(rounds)
+        ]
+    pairs = sorted(
+        ([*map(float, each.split()[-2:])] for each in printed), key=lambda p: p[0] / p[1]
+    )
+    seconds, floor = pairs[rounds // 2]
+    mark = "**" if round(seconds / floor, 1) > MOST else ""
+    return f"{seconds:.2f} s | {floor:.2f} s | {mark}{seconds / floor:.1f}x{mark}"

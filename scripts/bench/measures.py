@@ -40,10 +40,28 @@ def _printed(folder: Path, *arguments: str) -> float:
     return float(python(folder, *arguments).split()[-1])
 
 
-def _process(folder: Path, *arguments: str) -> float:
+def seconds_of(folder: Path, *arguments: str) -> float:
     started = time.perf_counter()
     python(folder, *arguments)
     return time.perf_counter() - started
+
+
+def _in_turn(folder: Path, runs: str) -> float:
+    return sum(seconds_of(folder, "-m", "valueq", "train", f"seed={n}") for n in range(int(runs)))
+
+
+def _with_report(folder: Path, *overrides: str) -> float:
+    sweep = seconds_of(folder, "-m", "valueq", "train", "-m", *overrides)
+    return sweep + seconds_of(folder, "-m", "valueq", "report", "outputs")
+
+
+def in_turn(runs: int) -> Measure:
+    """So many seeds of the main job, one process after another."""
+    return Measure(_in_turn, (str(runs),))
+
+
+def command_then_report(*overrides: str) -> Measure:
+    return Measure(_with_report, overrides)
 
 
 def loop(*overrides: str) -> Measure:
@@ -53,7 +71,7 @@ def loop(*overrides: str) -> Measure:
 
 def command(*arguments: str) -> Measure:
     """A whole valueq process."""
-    return Measure(_process, ("-m", "valueq", *arguments))
+    return Measure(seconds_of, ("-m", "valueq", *arguments))
 
 
 def script(name: str, *arguments: str) -> Measure:
@@ -62,4 +80,4 @@ def script(name: str, *arguments: str) -> Measure:
 
 
 def whole_script(name: str, *arguments: str) -> Measure:
-    return Measure(_process, (str(HERE / name), *arguments))
+    return Measure(seconds_of, (str(HERE / name), *arguments))

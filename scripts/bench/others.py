@@ -1,8 +1,12 @@
 """The measures that are not a deep peer's training. Each prints one figure."""
 
+import json
+import shutil
+import subprocess
 import sys
 import time
 import timeit
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -87,6 +91,24 @@ def replay_memory(steps: str) -> float:
     return (psutil.Process().memory_info().rss - before) / 1e9
 
 
+def report(runs: str) -> float:
+    """Seconds for the whole of `valueq report`, on copies of one full run in ten groups."""
+    import valueq
+
+    first = valueq.train(overrides=["eval.episodes=1"])
+    config = (first.dir / "config.yaml").read_text()
+    for number in range(int(runs)):
+        folder = Path("runs", str(number))
+        shutil.copytree(first.dir, folder, ignore=shutil.ignore_patterns("*.safetensors"))
+        (folder / "config.yaml").write_text(
+            config.replace("warmup: ", f"warmup: {number % 10 + 1}")
+        )
+        (folder / "result.json").write_text(json.dumps(first.result | {"seed": number}))
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "valueq", "report", "runs"], check=True)
+    return time.perf_counter() - started
+
+
 if __name__ == "__main__":
-    measures = (quantecon, bare, acting, peak_memory, replay_memory)
+    measures = (quantecon, bare, acting, peak_memory, replay_memory, report)
     print({each.__name__: each for each in measures}[sys.argv[1]](*sys.argv[2:]))

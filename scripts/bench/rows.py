@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from measures import Measure, command, loop, script, whole_script
+from measures import Measure, command, command_then_report, in_turn, loop, script, whole_script
 from workloads import WORK
 
 
@@ -55,6 +55,8 @@ BRIEF_TABLE = ("algo=q_learning", "env=FrozenLake-v1", "steps=10", "eval.episode
 PQN = loop("algo=pqn", "env=CartPole-v1", "steps=500000", "eval.every=0", "eval.episodes=1")
 RIDGE = ("algo=lsvi", "env=FrozenLake-v1", "features=fourier", "eval.every=0", "eval.episodes=1")
 ROOMS = ("env=valueq/Rooms-v0", "steps=50000", "eval.every=0", "eval.episodes=1")
+GRID = ("algo=dqn,ddqn", "buffer=uniform,prioritized", "target=hard,polyak", "seed=0,1,2,3,4")
+PONG = (*WORK["pong"].overrides(), "steps=1000")
 NARROW = tuple(WORK["narrow"].overrides())
 
 ROWS = {
@@ -69,6 +71,7 @@ ROWS = {
     "pqn": Row(PQN, 5, "SB3", script("peers.py", "sb3", "narrow")),
     "minatar": same_work("minatar", "SB3", 3),
     "pong": same_work("pong", "SB3", 2),
+    "pong-threads": Row(loop(*PONG), 1, "one thread", loop(*PONG, "threads=1"), cores=2),
     "main-job": Row(MAIN_JOB, 8, "SB3", whole_script("peers.py", "sb3", "wide")),
     "act": Row(other("acting", "valueq"), 10, "SB3", other("acting", "sb3"), unit="us"),
     "value-iteration": planning("value_iteration", "algo=value_iteration"),
@@ -81,6 +84,9 @@ ROWS = {
         )
         for name in ("pseudo_count", "rnd", "icm")
     },
+    "sweep": Row(command("train", "-m", "seed=range(8)"), 1.8, "in turn", in_turn(8), cores=2),
+    "sweep-report": Row(command_then_report(*GRID), 120, cores=2),
+    "report-500": Row(other("report", "500"), 15, cores=2),
     "help": Row(command("--help"), 0.3),
     "start-up": Row(command("train", *BRIEF_TABLE), 1),
     "tenfold-steps": tenfold(NARROW, (*NARROW, "steps=500000", "buffer.capacity=1000000")),

@@ -16,8 +16,11 @@ _LAUNCHER_EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "
 
 def check_choices(loader: ConfigLoaderImpl, parsed: list[Override]) -> None:
     """Before composing, because Hydra passes over a mistyped preset in silence."""
+    draws = any(override.input_line == "source=draws" for override in parsed)
     for override in parsed:
         group = override.key_or_group
+        if draws and group.partition(".")[0] == "explore":
+            raise UsageError(f"source=draws takes every action in turn, so remove {group}.")
         if override.is_sweep_override():
             raise UsageError(
                 f"{override.input_line} gives several values. Add -m to sweep over them, "

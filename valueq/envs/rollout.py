@@ -39,11 +39,9 @@ class Rollout(Source):
         clock: Clock,
         rng: np.random.Generator,
         gamma: Share,
-        whole_episodes: bool = False,
     ) -> None:
         self.clock = clock
         self.copies = recipe.num_envs
-        self.whole_episodes = whole_episodes
         self.clip_rewards = recipe.clip_rewards
         self.envs: Copies = _copies(env, recipe, spaces, gamma, int(rng.integers(2**31)))
         self.watchers: list[Callable[[Transitions], None]] = []
@@ -62,7 +60,7 @@ class Rollout(Source):
             count = envs.step(act, recent, row)
             clock.step += count
             row += count
-            if self.whole_episodes and recent.ended[row - count : row].any():
+            if self.stops_at_ends and recent.ended[row - count : row].any():
                 break
         self._used = row
         if (block := self._blocks.get((first, row))) is None:

@@ -10,6 +10,7 @@ class Source(ABC):
     counts_iterations = False
     plays_episodes = False
     copies = 1
+    stops_at_ends = False  # Whether a block ends as soon as an episode does.
 
     @abstractmethod
     def collect(self, act: Actor, steps: int) -> Transitions:

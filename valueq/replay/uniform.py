@@ -28,15 +28,17 @@ class UniformReplay:
 
 
 class Latest:
-    """No replay: each batch is the newest transitions."""
+    """No replay: each batch is the newest transitions whose `n_step` steps have all happened."""
 
     STATE = ("ring",)
 
-    def __init__(self, spaces: Spaces, source: Copies, batch_size: Size) -> None:
-        self.ring = ring_for(spaces, batch_size * source.copies + LATEST_MARGIN, source.copies)
+    def __init__(self, spaces: Spaces, source: Copies, batch_size: Size, n_step: Size) -> None:
+        self.lag = (n_step - 1) * source.copies
+        capacity = batch_size * source.copies + self.lag + LATEST_MARGIN
+        self.ring = ring_for(spaces, capacity, source.copies)
 
     def sample(self, count: int) -> tuple[Array, Array]:
-        return _newest(count, self.ring.added, self.ring.capacity)
+        return _newest(count, self.ring.added - self.lag, self.ring.capacity)
 
     def reprioritize(self, slots: Array, errors: Array) -> None:
         pass

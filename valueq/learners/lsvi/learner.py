@@ -9,6 +9,7 @@ from valueq.bellman.losses import td_loss
 from valueq.bellman.targets import td_targets
 from valueq.clock import Clock
 from valueq.compiled import Array
+from valueq.envs.source import Source
 from valueq.errors import RunError, UsageError
 from valueq.explore import Explorer
 from valueq.learners import Learner, Report
@@ -42,6 +43,7 @@ class LeastSquares(Learner):
     rng: np.random.Generator
     features: Features
     explore: Explorer
+    source: Source
     gamma: Share
     train_every: Count
     sweeps: Count | None
@@ -59,6 +61,9 @@ class LeastSquares(Learner):
         self.horizon = self.spaces.observations.horizon
         if bool(self.horizon) == bool(self.sweeps):
             raise UsageError("Set algo.sweeps or algo.horizon, which sweeps once for each step.")
+        if (self.optimism or self.noise) and not self.source.plays_episodes:
+            raise UsageError("Optimism and noise choose actions, so they need source=rollout.")
+        self.source.stops_at_ends = self.per_episode
         if not self.per_episode:
             Cadence(self.clock, 0, self.train_every, 1)  # Refuses a run too short for one round.
         self.regression: Regression

@@ -55,7 +55,8 @@ def _cache_folder() -> str:
     sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
     digest = zlib.crc32(b"".join(source for source in sources if b"@kernel" in source))
     users = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "valueq")
-    for base in filter(None, (os.environ.get("NUMBA_CACHE_DIR"), _PACKAGE / "__pycache__", users)):
+    own, told = _PACKAGE / "__pycache__", os.environ.get("NUMBA_CACHE_DIR")
+    for base in (Path(told) if told else own, own, users):
         with suppress(OSError, RuntimeError):  # The latter is a user with no home.
             folder = Path(base, f"kernels-{digest:08x}").expanduser()
             folder.mkdir(parents=True, exist_ok=True)

@@ -31,10 +31,6 @@ class Features:
         """(indexes, values). Where every feature has a value, the indexes are `EVERY`."""
         raise NotImplementedError
 
-    def matrix(self, obs: Array) -> Any:
-        """A row for each observation, as a NumPy array or a sparse one."""
-        return as_matrix(*self.encode(obs), self.size)
-
     def describe(self) -> dict[str, Any]:
         settings = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         return {"name": type(self).__name__, "settings": settings}
@@ -177,6 +173,7 @@ def automatic(spaces: Spaces, known_mdp: FiniteMDP | None) -> Features:
 
 
 def as_matrix(indexes: Array, values: Array, size: int) -> Any:
+    """What `encode` gave, as a NumPy array or a sparse one."""
     if indexes is EVERY:
         return values
     from scipy import sparse  # Slow to import, and needed only for least squares.

@@ -81,7 +81,7 @@ def _encode(features: kinds.Features, x: Tensor) -> tuple[Tensor, Tensor]:
         case kinds.OneHot():
             return _cells(features.grid, x)[:, None], torch.ones(1, 1).double()
         case kinds.Matrix():
-            return every, torch.tensor(features.matrix)[_cells(features.grid, x)]
+            return every, torch.tensor(features.table)[_cells(features.grid, x)]
         case kinds.Identity():
             return every, nn.functional.pad(x, (0, int(features.bias)), value=1.0)
         case kinds.Fourier():

@@ -11,7 +11,7 @@ from valueq.machine import require_memory
 from valueq.replay.distinct import DistinctTransitions
 from valueq.transitions import TERMINATED, Transitions
 from valueq.values import QFunction
-from valueq.values.features import EVERY, Features
+from valueq.values.features import EVERY, Features, as_matrix
 from valueq.values.linear import LinearQ
 
 MOST_FEATURES = 8192
@@ -139,7 +139,7 @@ class RidgeRegression(Regression):
 def _absorb(features: Features, obs: Array, gram: Array, inverse: Array) -> None:
     """Gram += Phi^T Phi. For few rows, Woodbury's identity costs less than inverting afresh."""
     for first in range(0, len(obs), BLOCK):
-        phi = features.matrix(obs[first : first + BLOCK])
+        phi = as_matrix(*features.encode(obs[first : first + BLOCK]), features.size)
         gram[:] = gram + phi.T @ phi  # With a sparse product, += would make a new array.
     if len(obs) > min(len(gram) // 2, BLOCK):
         inverse[:] = np.linalg.inv(gram)

@@ -18,7 +18,12 @@ TWO_STATE = (
 A_SPLIT = "env=valueq/ASplit-v0 algo.lr=0.02 steps=20000 eval.episodes=1"
 GRADIENTS = {"Q-learning": "algo=linear_q", "residual gradient": "algo=residual_gradient"}
 DOUBLES = {name: f"algo={name}" for name in ("dqn", "twin_dqn", "ddqn")}
-SMALL_DQN = "tuned=none steps=10000 algo.warmup=200 algo.batch_size=32 eval.episodes=1"
+SMALL_DQN = "steps=10000 algo.warmup=200 algo.batch_size=32 target.period=16 eval.episodes=1"
+GAMBLES = "env=valueq/MaximizationBias-v0"
+MANY_ACTIONS = (
+    "env=valueq/RandomMDP-v0 +env.kwargs.states=30 +env.kwargs.actions=20 algo.gamma=0.9 "
+    "algo.lr=5e-3 algo.lr_schedule=constant"
+)
 REPLAYS = {name: f"buffer={name}" for name in ("uniform", "prioritized")}
 TARGETS = {"hard": "target=hard", "Polyak": "target=polyak"}
 ONLINE = "buffer=latest algo.batch_size=1 algo.train_every=1"
@@ -65,11 +70,8 @@ EXPERIMENTS = {
         Values("Final values", A_SPLIT, GRADIENTS, {"A": 0.5, "B": 1, "C": 0}),
     ],
     "overestimation": [
-        Curves(name, f"env={env} {SMALL_DQN}", DOUBLES, "model/overestimation")
-        for name, env in {
-            "Maximization bias": "valueq/MaximizationBias-v0",
-            "FrozenLake": "FrozenLake-v1",
-        }.items()
+        Curves("Maximization bias", f"{GAMBLES} {SMALL_DQN}", DOUBLES, "model/overestimation"),
+        Curves("A random MDP", f"{MANY_ACTIONS} {SMALL_DQN}", DOUBLES, "model/overestimation"),
     ],
     "chain": [chain.by_length, chain.river],
     "replay": [

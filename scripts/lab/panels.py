@@ -38,7 +38,7 @@ class Curves:
             for name, words in self.methods.items()
         }
         for name, runs in train_all(groups, folder):
-            curves = [read_curves(run.dir, [self.tag])[self.tag] for run in runs]
+            curves = [read_curves(run.dir, [self.tag])[self.tag].clip(max=1e30) for run in runs]
             steps, mean, low, high = statistics.band(curves)
             (line,) = axes.plot(steps, mean, label=name)
             axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
@@ -52,7 +52,7 @@ class Curves:
 
 
 def _interval(name: str, values: list[float]) -> str:
-    return "{} {:.3g} [{:.3g}, {:.3g}]".format(
+    return ("{} {:.3g} [{:.3g}, {:.3g}]" if len(values) > 1 else "{} {:.3g}").format(
         name, *statistics.interquartile_mean(np.array(values))
     )
 
@@ -88,7 +88,7 @@ class Bound:
         axes.semilogy(rounds, error, label=NAMES["model/q_error"])
         axes.semilogy(rounds, slip, label="regression error")
         axes.semilogy(rounds, bound, "k--", label="bound")
-        axes.set(title=self.title, xlabel="rounds")
+        axes.set(title=self.title, xlabel="rounds", ylim=(3e-3, 1e4))
         print(f"{self.title}: error {error[-1]:.3g}, regression error {slip[-1]:.3g},", end=" ")
         print(f"bound {bound[-1]:.3g}, rounds above the bound {(error > bound).sum()}")
 

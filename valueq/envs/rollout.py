@@ -41,12 +41,11 @@ class Rollout(Source):
         gamma: Share,
     ) -> None:
         self.clock = clock
-        self.copies = recipe.num_envs
         self.clip_rewards = recipe.clip_rewards
         self.envs: Copies = _copies(env, recipe, spaces, gamma, int(rng.integers(2**31)))
         self.watchers: list[Callable[[Transitions], None]] = []
-        self.recent = Transitions.zeros(max(LONGEST_BLOCK, 32 * self.copies), spaces)
-        self._room = len(self.recent) - self.copies + 1
+        self.recent = Transitions.zeros(max(LONGEST_BLOCK, 32 * recipe.num_envs), spaces)
+        self._room = len(self.recent) - recipe.num_envs + 1
         self._blocks: dict[tuple[int, int], Transitions] = {}
         self._used = 0
 

@@ -9,7 +9,6 @@ class Source(ABC):
     # Whether a step is a planner's iteration, and not a transition.
     counts_iterations = False
     plays_episodes = False
-    copies = 1
     stops_at_ends = False  # Whether a block ends as soon as an episode does.
 
     @abstractmethod

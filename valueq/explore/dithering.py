@@ -22,6 +22,7 @@ class Dithering:
         self.uniforms, self.used = np.empty(0), 0
 
     def choose(self, q: Array, legal: Array) -> Array:
+        """A legal action index for each row of Q-values."""
         first = self.used
         self.used += len(q)
         if self.used > self.uniforms.size:

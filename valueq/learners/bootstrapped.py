@@ -6,7 +6,6 @@ import numpy as np
 
 from valueq.bellman.targets import td_targets
 from valueq.compiled import Array
-from valueq.envs.source import Source
 from valueq.errors import UsageError
 from valueq.learners.backups import Greedy
 from valueq.learners.gradient import GradientQ
@@ -29,7 +28,7 @@ class BootstrappedQ(GradientQ):
     All members are computed in one pass, as rows of one batch.
     """
 
-    source: Source
+    copies: int
     members: Size
     prior_scale: NonNegative
     keep: PositiveShare
@@ -46,8 +45,8 @@ class BootstrappedQ(GradientQ):
         self.prior = self.build_online().noiseless()
         self.nets.append(self.prior)
         self.masks = (self.rng.random((MASKS, self.members)) < self.keep) / self.keep
-        self.playing = self.rng.integers(self.members, size=self.source.copies)
-        self._copies = np.arange(self.source.copies)
+        self.playing = self.rng.integers(self.members, size=self.copies)
+        self._copies = np.arange(self.copies)
         # Summed over members, not averaged, so that each gets the gradient it would get alone.
         self.masks *= self.members
 

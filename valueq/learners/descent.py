@@ -10,7 +10,8 @@ from valueq.bellman.distributions import Fit
 from valueq.clock import Clock
 from valueq.compiled import Array
 from valueq.errors import RunError
-from valueq.explore import Bonus, Explorer
+from valueq.explore.bonuses import Novelty
+from valueq.explore.dithering import Dithering
 from valueq.learners import Learner, Report
 from valueq.learners.losses import Loss
 from valueq.learners.tally import Tally
@@ -27,8 +28,8 @@ class Descent(Learner):
     rng: np.random.Generator
     net: Approximator
     loss: Loss
-    explore: Explorer
-    bonus: Bonus | None = None
+    explore: Dithering
+    bonus: Novelty | None = None
     lr: Positive
     lr_schedule: Literal["constant", "linear"]
     max_grad_norm: Positive | None

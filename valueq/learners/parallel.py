@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from valueq.bellman.targets import lambda_targets
-from valueq.envs.source import Source
 from valueq.learners.cadence import Cadence
 from valueq.learners.descent import Descent
 from valueq.learners.losses import require_plain
@@ -22,7 +21,7 @@ class ParallelQ(Descent):
     Parallel copies decorrelate the data, and layer norm keeps the bootstrap stable.
     """
 
-    source: Source
+    copies: int
     rollout_length: Size
     epochs: Size
     batch_size: Size
@@ -32,10 +31,10 @@ class ParallelQ(Descent):
 
     def __post_init__(self) -> None:
         require_plain(self.loss, "Q(lambda)")
-        self.period = self.rollout_length * self.source.copies
+        self.period = self.rollout_length * self.copies
         Cadence(self.clock, 0, self.period, 1, "algo.rollout_length x env.num_envs")
         super().__post_init__()
-        room = self.period + self.source.copies
+        room = self.period + self.copies
         require_memory(
             "algo.rollout_length x env.num_envs", room, record_type(self.spaces).itemsize
         )

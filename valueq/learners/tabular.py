@@ -9,7 +9,8 @@ import numpy as np
 from valueq.bellman.targets import td_target
 from valueq.compiled import Array, entry_point, kernel
 from valueq.errors import RunError, UsageError
-from valueq.explore import Bonus, Explorer
+from valueq.explore.bonuses import Novelty
+from valueq.explore.dithering import Dithering
 from valueq.learners import Learner, Report
 from valueq.learners.tally import Tally, record
 from valueq.models.counted import CountedModel, imagine
@@ -35,11 +36,11 @@ class TabularQ(Learner):
     spaces: Spaces
     rng: np.random.Generator
     features: Features
-    explore: Explorer
+    explore: Dithering
     lr: PositiveShare
     lr_power: Share
     double: bool = False
-    bonus: Bonus | None = None
+    bonus: Novelty | None = None
 
     STATE: ClassVar[tuple[str, ...]] = ("tables", "tally", "updates", "rng", "explore", "bonus")
 

@@ -1,6 +1,5 @@
 """Storing transitions and drawing batches from them."""
 
-from types import SimpleNamespace
 from typing import Protocol
 
 from valueq.compiled import Array
@@ -19,15 +18,6 @@ class Replay(Protocol):
 
     def reprioritize(self, slots: Array, errors: Array) -> None:
         """Takes the unweighted errors of a batch just learned from."""
-
-
-class Copies(Protocol):
-    """What replay needs to know of the source."""
-
-    copies: int
-
-
-ONE_COPY: Copies = SimpleNamespace(copies=1)
 
 
 def ring_for(spaces: Spaces, capacity: int, copies: int) -> Ring:

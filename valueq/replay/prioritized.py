@@ -4,7 +4,7 @@ import numpy as np
 
 from valueq.clock import Clock, Ramp
 from valueq.compiled import Array, kernel
-from valueq.replay import ONE_COPY, Copies, ring_for, sum_tree
+from valueq.replay import ring_for, sum_tree
 from valueq.settings import Count, Positive, Share
 from valueq.spaces import Spaces
 
@@ -27,9 +27,9 @@ class PrioritizedReplay:
         alpha: Share,
         beta: Share,
         floor: Positive,
-        source: Copies = ONE_COPY,
+        copies: int = 1,
     ) -> None:
-        self.ring = ring_for(spaces, capacity, source.copies)
+        self.ring = ring_for(spaces, capacity, copies)
         self.rng = rng
         self.alpha = alpha
         self.beta = Ramp(clock, beta, final=1.0, fraction=1.0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from valueq.compiled import Array, kernel
-from valueq.replay import ONE_COPY, Copies, ring_for
+from valueq.replay import ring_for
 from valueq.settings import Count, Size
 from valueq.spaces import Spaces
 
@@ -15,9 +15,9 @@ class UniformReplay:
     STATE = ("ring", "rng")
 
     def __init__(
-        self, spaces: Spaces, rng: np.random.Generator, capacity: Count, source: Copies = ONE_COPY
+        self, spaces: Spaces, rng: np.random.Generator, capacity: Count, copies: int = 1
     ) -> None:
-        self.ring = ring_for(spaces, capacity, source.copies)
+        self.ring = ring_for(spaces, capacity, copies)
         self.rng = rng
 
     def sample(self, count: int) -> tuple[Array, Array]:
@@ -32,10 +32,10 @@ class Latest:
 
     STATE = ("ring",)
 
-    def __init__(self, spaces: Spaces, source: Copies, batch_size: Size, n_step: Size) -> None:
-        self.lag = (n_step - 1) * source.copies
-        capacity = batch_size * source.copies + self.lag + LATEST_MARGIN
-        self.ring = ring_for(spaces, capacity, source.copies)
+    def __init__(self, spaces: Spaces, copies: int, batch_size: Size, n_step: Size) -> None:
+        self.lag = (n_step - 1) * copies
+        capacity = batch_size * copies + self.lag + LATEST_MARGIN
+        self.ring = ring_for(spaces, capacity, copies)
 
     def sample(self, count: int) -> tuple[Array, Array]:
         return _newest(count, self.ring.added - self.lag, self.ring.capacity)

@@ -53,6 +53,7 @@ class Parts:
             for name in ("clock", "compute", "env", "recipe", "spaces", "problem")
         }
         provided["known_mdp"] = lambda: self.known_problem and self.known_problem.mdp
+        provided["copies"] = lambda: self.recipe.num_envs
         assembly = Assembly(self.config, settings["seed"], provided)
 
         self.eval: EvalSettings = assembly.build("eval", config.get("eval"), EvalSettings)

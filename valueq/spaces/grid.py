@@ -35,6 +35,12 @@ def bounds(observations: Observations, low: Bounds, high: Bounds) -> tuple[Array
     return lows, highs
 
 
+def axes_for(lows: Array, span: Array, exact: Array, bins: int | Array) -> Array:
+    """For each column: its low end, its bins to a unit, and its number of bins."""
+    sizes = np.where(exact, span + 1, bins)
+    return np.column_stack([lows, np.where(exact, 1, sizes / np.where(span > 0, span, 1)), sizes])
+
+
 class Grid:
     """Whole-valued columns keep their values, and others are cut into `bins` equal parts.
 
@@ -47,7 +53,6 @@ class Grid:
         bins: int | None = None,
         low: Bounds = None,
         high: Bounds = None,
-        most_cells: float = MOST_CELLS,
     ) -> None:
         self.horizon = observations.horizon
         lows, highs = bounds(observations, low, high)
@@ -56,15 +61,14 @@ class Grid:
         exact = small | (observations.classes[own] > 0)
         if bins is not None and exact.all():
             raise UsageError("These observations are discrete already, so remove the bins setting.")
-        self.sizes = np.where(exact, span + 1, bins or DEFAULT_BINS).astype(np.int64)
+        self.axes = axes_for(lows, span, exact, bins or DEFAULT_BINS)
+        self.sizes = self.axes[:, 2].astype(np.int64)
         self.count = math.prod(self.sizes.tolist())
-        if self.count > most_cells:
+        if self.count > MOST_CELLS:
             raise UsageError(
                 f"These observations make about 1e{math.log10(self.count):.0f} cells, and a table "
                 f"takes up to {MOST_CELLS:,}. Use fewer bins, algo=linear_q or algo=ddqn."
             )
-        per_unit = np.where(exact, 1, self.sizes / np.where(span > 0, span, 1))
-        self.axes = np.column_stack([lows, per_unit, self.sizes])
 
     def cells(self, obs: Array) -> Array:
         return _cells(self.axes, obs)

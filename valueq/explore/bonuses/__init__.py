@@ -18,6 +18,7 @@ class Novelty(ABC):
     """bonus = scale * novelty, where the scale falls to 0 over the first `fraction` of the run.
 
     The rest of the run takes the bonus out of Q, so the final policy is for the real reward.
+    It learns from what is observed, and is computed when replayed.
     """
 
     spaces: Spaces
@@ -42,6 +43,7 @@ class Novelty(ABC):
             self.learn(block)
 
     def rewards(self, batch: Transitions) -> Array:
+        """What to add to each one-step transition's reward, as things stand now."""
         weight = self.weight.now()
         rewards = weight * self.novelty(batch) if weight else np.zeros(len(batch))
         self.paid += float(rewards.sum())

@@ -8,7 +8,7 @@ from valueq.compiled import Array, kernel
 from valueq.errors import UsageError
 from valueq.explore.bonuses import Novelty
 from valueq.settings import Size
-from valueq.spaces.grid import DEFAULT_BINS, MOST_CELLS, MOST_EXACT_VALUES, bin_of, cell
+from valueq.spaces.grid import DEFAULT_BINS, MOST_CELLS, MOST_EXACT_VALUES, axes_for, bin_of, cell
 from valueq.spaces.observations import LARGEST_REAL_BOUND, Observations
 from valueq.transitions import Transitions
 
@@ -38,9 +38,8 @@ class Bins:
         whole[self.unbounded] = False
         exact = whole & (span < np.where(pixel, PIXEL_BINS, MOST_EXACT_VALUES))
         exact |= by_column([field.categorical for field in fields])
-        self.sizes = np.where(exact, span + 1, bins or np.where(pixel, PIXEL_BINS, DEFAULT_BINS))
-        per_unit = np.where(exact, 1, self.sizes / np.where(span > 0, span, 1))
-        self.axes = np.column_stack([low, per_unit, self.sizes])
+        self.axes = axes_for(low, span, exact, bins or np.where(pixel, PIXEL_BINS, DEFAULT_BINS))
+        self.sizes = self.axes[:, 2]
 
     def numbers(self, obs: Array) -> Array:
         parts = [self.observations.part(obs, field) for field in self.observations.fields]

@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -29,7 +28,7 @@ class Prediction(Novelty):
 
     rng: np.random.Generator
     compute: Compute
-    source: Any
+    copies: int
     gamma: Share
     hidden: Widths
     width: Size
@@ -42,7 +41,7 @@ class Prediction(Novelty):
         super().__post_init__()
         self.queue = Transitions.zeros(max(self.batch_size, scaling.FEWEST_SAMPLES), self.spaces)
         self.records, self.waiting = self.queue.records, 0
-        self.returns = np.zeros(self.source.copies)
+        self.returns = np.zeros(self.copies)
         self.moments = np.zeros(3)  # Of the returns: their count, mean and sum of squares about it.
         self.scaled = False
         self.nets: list[Engine] = []

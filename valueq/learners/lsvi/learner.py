@@ -11,7 +11,7 @@ from valueq.clock import Clock
 from valueq.compiled import Array
 from valueq.envs.source import Source
 from valueq.errors import RunError, UsageError
-from valueq.explore import Explorer
+from valueq.explore.dithering import Dithering
 from valueq.learners import Learner, Report
 from valueq.learners.cadence import Cadence
 from valueq.learners.lsvi.counts import CountRegression
@@ -42,7 +42,7 @@ class LeastSquares(Learner):
     clock: Clock
     rng: np.random.Generator
     features: Features
-    explore: Explorer
+    explore: Dithering
     source: Source
     gamma: Share
     train_every: Count

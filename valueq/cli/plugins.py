@@ -22,7 +22,12 @@ from valueq.runs import folder as files
 log = logging.getLogger("valueq")
 
 # A run writes its own config and curves, so Hydra's copies and logs would only be clutter.
-_UNCLUTTERED = ("hydra.output_subdir=null", "hydra/job_logging=none", "hydra.sweep.subdir=''")
+_UNCLUTTERED = (
+    "hydra.job.chdir=false",
+    "hydra.output_subdir=null",
+    "hydra/job_logging=none",
+    "hydra.sweep.subdir=''",
+)
 # Left to itself, a new Ray listens on every interface and reports its use.
 _LOCAL_RAY = {"address": "local", "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
 _LOCAL_RAY_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}

@@ -58,7 +58,7 @@ def config_of(cli, *overrides):
         ("train steps=500", "ends before the first update"),
         ("train seed=-1", "seed must be"),
         ("train engine=jax", "auto or torch"),
-        ("train hydra.job.chdir=true", "would have no effect"),
+        ("train hydra.job.chdir=true", "does not use"),
         ("train eval=3", "eval must be a group"),
         ("train --config-dir nowhere", "does not exist"),
     ],

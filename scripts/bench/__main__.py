@@ -11,16 +11,19 @@ from measures import Measure, command
 from rows import BRIEF_TABLE, MAIN_JOB, ROWS, Row
 
 CORES = sorted(os.sched_getaffinity(0))
+GROUPS = {
+    group: [name for name, row in ROWS.items() if row.cores == cores]
+    for group, cores in {"one-core": 1, "two-core": 2}.items()
+}
 
 
 def main() -> None:
     tables = {"algorithms": algorithms.print_table, "commands": commands.print_table}
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
-    names = f"rows ({' '.join(ROWS)}), or tables ({' '.join(tables)}); by default, every row"
-    parser.add_argument("names", nargs="*", help=names)
+    parser.add_argument("names", nargs="*", help=" ".join([*GROUPS, *tables, *ROWS]))
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    if unknown := set(options.names) - {*ROWS, *tables}:
+    if unknown := set(options.names) - {*GROUPS, *ROWS, *tables}:
         parser.error(f"no such row: {', '.join(unknown)}")
 
     # These force an older OpenBLAS kernel than the one that users get.
@@ -28,12 +31,15 @@ def main() -> None:
         os.environ.pop(name, None)
     for warm_up in (MAIN_JOB, command("train", *BRIEF_TABLE)):  # Whole processes count compiling.
         warm_up()
-    if rows := {name: ROWS[name] for name in options.names or ROWS if name in ROWS}:
+    names = [
+        each for name in options.names or [*GROUPS, *tables] for each in GROUPS.get(name, [name])
+    ]
+    if rows := {name: ROWS[name] for name in names if name in ROWS}:
         figures = take_all(list(rows.values()), options.rounds)
         print("| Row | valueq | Peer | Ratio | Goal | |\n|---|--:|--:|--:|--:|---|")
         for name, row in rows.items():
             print(f"| {name} | {' | '.join(cells(row, figures))} |")
-    for name in (name for name in options.names if name in tables):
+    for name in (name for name in names if name in tables):
         os.sched_setaffinity(0, CORES[-1:])
         tables[name](options.rounds)
 

@@ -23,6 +23,7 @@ from valueq.envs.making import EnvRecipe
 from valueq.learners.lsvi import counts as tabular_regression
 from valueq.learners.lsvi import ridge
 from valueq.runs.folder import read_config
+from valueq.runs.training import Training
 from valueq.values import linear
 from valueq.values.dense.engine import DenseEngine
 from valueq.values.optimizer import CompiledAdam
@@ -121,6 +122,7 @@ class Arithmetic:
                 lambda _, to, *r: (len(to), len(r[-1]), len(r[-2])),
             )
         self._time_sweeps()
+        self._stop_with_the_loop()
 
     def count(self, owner: object, name: str, floor, sizes) -> None:
         original, counts = getattr(owner, name), self.counts
@@ -132,9 +134,19 @@ class Arithmetic:
         setattr(owner, name, counted)
 
     def seconds(self) -> float:
+        counts, sweeping = self.in_the_loop
         with threadpool_limits(1):
-            floors = (count * floor(*sizes) for (floor, sizes), count in self.counts.items())
-            return sum(floors) + self.sweeping
+            return sweeping + sum(count * floor(*sizes) for (floor, sizes), count in counts.items())
+
+    def _stop_with_the_loop(self) -> None:
+        """As `train_seconds` does."""
+        original = Training._loop
+
+        def loop(*arguments):
+            original(*arguments)
+            self.in_the_loop = self.counts.copy(), self.sweeping
+
+        Training._loop = loop
 
     def _fitting(self, regression, round, _) -> tuple:
         self.regression = regression

@@ -25,12 +25,12 @@ def follow(page, cli):
             Path(title).write_text(text)
         elif language == "python":
             exec(text, {})
-        for line in text.splitlines() if language == "sh" else ():
+        for line in text.replace("\\\n", "").splitlines() if language == "sh" else ():
             status, _, err = cli(*shlex.split(line)[1:])
             assert status == 0, f"{line}\n{err}"
 
 
-@pytest.mark.parametrize("page", ["extending.md", "resuming.md"])
+@pytest.mark.parametrize("page", ["coming-from.md", "extending.md", "resuming.md", "sweeps.md"])
 def test_the_examples_run(cli, page):
     follow(page, cli)
     assert list(Path().rglob("result.json"))

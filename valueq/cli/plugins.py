@@ -125,7 +125,7 @@ def _left_in_folder(task: Task, error: Exception) -> Outcome:
     if result and result["status"] == "finished" and task.steps in (None, result["steps"]):
         return Outcome("finished", result=result)
     first_line = str(error).strip().partition("\n")[0]
-    cause = f"The launcher lost it: {type(error).__name__}: {first_line}"
+    cause = f"The launcher stopped before it was done: {type(error).__name__}: {first_line}"
     return Outcome("failed", (result or {}).get("error", cause))
 
 

@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import shutil
 from pathlib import Path
@@ -7,10 +8,12 @@ import numpy as np
 import pytest
 import yaml
 from scipy import stats
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 import valueq
 from valueq.reports import statistics
 from valueq.reports.gathering import gather, read_curves
+from valueq.runs import records
 from valueq.runs.board import Board
 
 NASTY = "=1+1<script>$\\x{$"
@@ -103,3 +106,15 @@ def test_names_stay_text(cli):
 def test_mistakes_exit_2(cli, arguments, told):
     status, _, err = cli("report", *arguments.split())
     assert (status, told in err) == (2, True)
+
+
+def test_records_are_framed_as_tensorboard_frames_them():
+    theirs, items = io.BytesIO(), [b"", b"one", bytes(range(256)) * 3]
+    for item in items:
+        RecordWriter(theirs).write(item)
+    content = theirs.getvalue()
+    assert b"".join(map(records.framed, items)) == content
+    assert list(records.records_in(content)) == items
+    assert list(records.records_in(content[:-1])) == items[:-1]
+    with pytest.raises(ValueError, match="checksum"):
+        list(records.records_in(content.replace(b"one", b"two")))

@@ -5,7 +5,6 @@ at it: BLAS for products, NumPy for passes over weights, and SciPy for sparse ba
 """
 
 import functools
-import gc
 import sys
 import time
 import timeit
@@ -187,7 +186,6 @@ def _norms(regression, obs) -> tuple[int, int]:
 
 
 def main(overrides: list[str]) -> None:
-    gc.set_threshold(200_000)
     arithmetic = Arithmetic(plans="source=iterations" in overrides)
     run = valueq.train(overrides=["eval.every=0", "eval.episodes=1", "threads=1", *overrides])
     floor, config = arithmetic.seconds(), read_config(run.dir)

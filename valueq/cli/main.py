@@ -51,7 +51,7 @@ def main() -> None:
 
 def prepare_process() -> None:
     # Importing torch and Numba makes a million lasting objects, which the default would scan often.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     log = logging.getLogger("valueq")
     log.addHandler(_StandardError())
     log.setLevel(logging.INFO)

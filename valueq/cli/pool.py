@@ -1,5 +1,6 @@
 """Runs jobs side by side, in worker processes whose death costs only the job in hand."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -77,10 +78,10 @@ class Worker:
 
     def submit(self, task: Task) -> Future[Outcome]:
         try:
-            return self.executor.submit(attempt, task)
+            return self.executor.submit(_attempt_and_tidy, task)
         except BrokenProcessPool:
             self._start()
-            return self.executor.submit(attempt, task)
+            return self.executor.submit(_attempt_and_tidy, task)
 
     def ask_to_stop(self) -> None:
         if self.pid.done() and not self.pid.exception():
@@ -119,6 +120,14 @@ class Pool:
     def close(self) -> None:
         for worker in self.workers:
             worker.executor.shutdown(cancel_futures=True)
+
+
+def _attempt_and_tidy(task: Task) -> Outcome:
+    """A cycle can hold a finished run's replay, and a worker collects too rarely to notice."""
+    outcome = attempt(task)
+    gc.collect()
+    gc.freeze()  # What is left is the libraries, which the next collection need not scan.
+    return outcome
 
 
 def _prepare_worker() -> None:

@@ -122,7 +122,7 @@ class Episode:
             if self.masked or "action_mask" in info:
                 self.masked = True
                 self._write_mask(info.get("action_mask"), self._legal_row)
-                if not ended and not np.count_nonzero(self._legal_row):
+                if not ended and 1 not in self._legal_row.tobytes():
                     raise BadMask(
                         "the action mask allows no action, though the episode has not ended"
                     )

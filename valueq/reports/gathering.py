@@ -1,6 +1,5 @@
 """Finding finished runs, reading their curves, and grouping those that differ by seed alone."""
 
-import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,17 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 
 from valueq.errors import UsageError
 from valueq.runs import folder as files
+from valueq.runs.records import records_in
 
 CURVES = {"train/return": "return", "train/td_error": "TD error"}
 # These change how a run is carried out or watched, and not what it learns.
 _INCIDENTAL = ("seed", "threads", "log_every", "checkpoint.every", "eval.every")
-# A record is its length, a checksum, the event, and a checksum.
-_RECORD_HEAD, _RECORD_TAIL = struct.Struct("<Q4x"), 4
 
 
 @dataclass
@@ -96,18 +93,10 @@ def read_curves(folder: Path, tags: Iterable[str] = CURVES) -> dict[str, np.ndar
 
 
 def _events(path: Path) -> Iterator[Any]:
-    """TensorBoard's own reader verifies checksums in Python, which takes 50 times as long."""
-    data, start = path.read_bytes(), 0
-    while start + _RECORD_HEAD.size <= len(data):
-        (length,) = _RECORD_HEAD.unpack_from(data, start)
-        start += _RECORD_HEAD.size
-        if start + length > len(data):  # Cut short by a kill.
-            return
-        try:
-            yield Event.FromString(data[start : start + length])
-        except DecodeError:
-            raise UsageError(f"{path.name} is damaged.") from None
-        start += length + _RECORD_TAIL
+    try:
+        yield from map(Event.FromString, records_in(path.read_bytes()))
+    except ValueError:
+        raise UsageError(f"{path.name} is damaged.") from None
 
 
 def _labels(settings: list[dict[str, Any]]) -> list[str]:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
-from tensorboard.plugins.hparams.summary_v2 import hparams_pb
-from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from valueq.compiled import Array
 from valueq.runs.folder import flatten
+from valueq.runs.records import framed
 
 HISTOGRAM_BUCKETS = 30
 
@@ -23,11 +23,11 @@ class Board:
 
     def __init__(self, folder: Path, config: Mapping[str, Any], first_step: int) -> None:
         path = folder / f"events.out.tfevents.{time.time_ns()}.{os.getpid()}"
-        self._records = RecordWriter(path.open("xb", buffering=0))
+        self._file = path.open("xb")
         self._write(file_version="brain.Event:2")
         # TensorBoard drops any earlier file's points from this step on.
         self._write(step=first_step, session_log=SessionLog(status=SessionLog.START))
-        self._write(summary=hparams_pb(dict(flatten(config)), trial_id="/".join(folder.parts[-2:])))
+        self._write(summary=_hyperparameters(config, "/".join(folder.parts[-2:])))
 
     def log(self, step: int, report: Mapping[str, float | Array | bytes]) -> None:
         """A number joins a curve, an array makes a histogram, and bytes are a PNG.
@@ -38,10 +38,23 @@ class Board:
         self._write(step=step, summary=Summary(value=values))
 
     def close(self) -> None:
-        self._records.close()
+        self._file.close()
 
     def _write(self, **fields: Any) -> None:
-        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._file.write(framed(Event(wall_time=time.time(), **fields).SerializeToString()))
+        self._file.flush()
+
+
+def _hyperparameters(config: Mapping[str, Any], name: str) -> Any:
+    """What fills the run's row in the HPARAMS tab."""
+    data = HParamsPluginData()
+    session = data.session_start_info
+    session.group_name, session.start_time_secs = name, time.time()
+    for key, value in flatten(config):
+        kind = {bool: "bool_value", str: "string_value"}.get(type(value), "number_value")
+        setattr(session.hparams[key], kind, value)
+    metadata = {"plugin_data": {"plugin_name": "hparams", "content": data.SerializeToString()}}
+    return Summary(value=[{"tag": "_hparams_/session_start_info", "metadata": metadata}])
 
 
 def _summary_value(tag: str, value: float | Array | bytes) -> Any:

@@ -1,12 +1,3 @@
 # @package _global_
-steps: 50_000
-algo:
-  gamma: 0.995
-  lr: 3.0e-3
-  warmup: 4000
-  train_every: 4
-target:
-  period: 40
-  tau: 0.025
-explore:
-  fraction: 0.15
+defaults:
+  - /tuned/ddqn/CartPole-v1

@@ -54,13 +54,14 @@ TABLES = {
     ],
     "fitted": [Row("algo=linear_q env=MountainCar-v0", 5, -130)]
     + [
-        Row(f"algo={algo} env=CartPole-v1", 5, 475)
-        for algo in ("fqi", "twin_dqn", "model_based_dqn")
+        Row(f"algo={algo} env=CartPole-v1", 5, 475, first_seed=first)
+        for algo, first in {"fqi": 1000, "twin_dqn": 4000, "model_based_dqn": 1000}.items()
     ],
     "rainbow": [
         Row(f"algo={algo} env=CartPole-v1", 10, 475, first_seed=3000)
-        for algo in ("c51", "qrdqn", "rainbow", "pqn")
-    ],
+        for algo in ("c51", "qrdqn", "rainbow")
+    ]
+    + [Row("algo=pqn env=CartPole-v1", 10, 475, first_seed=4000)],
     "deep-sea": [
         *(deep_sea("bootstrapped_dqn", size, 10_000) for size in (10, 20, 30, 40)),
         deep_sea("dqn", 20, 10_000),

@@ -12,7 +12,7 @@ from valueq.runs.folder import Run, read_result
 
 
 def fresh(count: int, first: int = 1000) -> range:
-    """Tuning used seeds below 1000 and, for the CartPole presets, below 2000; for c51's, 3000."""
+    """Tuning used seeds below 1000. A row starts later if earlier scores led to a new preset."""
     return range(first, first + count)
 
 

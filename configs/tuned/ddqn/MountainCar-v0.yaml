@@ -7,7 +7,7 @@ buffer:
   capacity: 120_000
 target:
   period: 150
-  tau: 6.7e-3
+  tau: 0.013
 # Every step costs 1, so untried states look best and the greedy policy explores by itself.
 explore:
   final: 0.01

@@ -27,6 +27,13 @@ MANY_ACTIONS = (
 REPLAYS = {name: f"buffer={name}" for name in ("uniform", "prioritized")}
 TARGETS = {"hard": "target=hard", "Polyak": "target=polyak"}
 ONLINE = "buffer=latest algo.batch_size=1 algo.train_every=1"
+PLAIN = "net.hidden=[64,64] net.layer_norm=false net.normalize=false algo.lr=1e-3"
+STABILIZERS = {
+    "DQN": "",
+    "no target network": "target=none",
+    "no replay": ONLINE,
+    "neither: online Q-learning": f"{ONLINE} target=none",
+}
 
 EXPERIMENTS = {
     "lsvi": [
@@ -40,16 +47,8 @@ EXPERIMENTS = {
         ),
     ],
     "online": [
-        Curves(
-            "CartPole",
-            f"algo=dqn {CARTPOLE}",
-            {
-                "DQN": "",
-                "no target network": "target=none",
-                "no replay": ONLINE,
-                "neither: online Q-learning": f"{ONLINE} target=none",
-            },
-        )
+        Curves("CartPole, a plain network", f"algo=dqn {CARTPOLE} {PLAIN}", STABILIZERS),
+        Curves("CartPole, the preset", f"algo=dqn {CARTPOLE}", STABILIZERS),
     ],
     "divergence": [
         Curves(
@@ -71,7 +70,13 @@ EXPERIMENTS = {
     ],
     "overestimation": [
         Curves("Maximization bias", f"{GAMBLES} {SMALL_DQN}", DOUBLES, "model/overestimation"),
-        Curves("A random MDP", f"{MANY_ACTIONS} {SMALL_DQN}", DOUBLES, "model/overestimation"),
+        Curves(
+            "A random MDP",
+            f"{MANY_ACTIONS} {SMALL_DQN}",
+            DOUBLES,
+            "model/overestimation",
+            limits=(-3, 1),
+        ),
     ],
     "chain": [chain.by_length, chain.river],
     "replay": [

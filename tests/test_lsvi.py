@@ -170,3 +170,12 @@ def test_values_stay_bounded_where_plain_regression_diverges(trained, algo):
     plain = trained(f"algo=lsvi {words} algo.train_every=200 algo.sweeps=200")
     assert plain.learner.estimate().weights.max() > 1e10
     assert np.abs(trained(f"algo={algo} {words}").learner.estimate().weights).max() < 100
+
+
+@pytest.mark.parametrize("algo", ["lsvi_ucb", "rlsvi"])
+def test_a_policy_saved_in_mid_episode_weighs_the_newest_steps_like_the_rest(trained, algo):
+    """Every reward is -1, so at gamma 0 so is the value of every pair that was tried."""
+    learner = trained(f"algo={algo} env=MountainCar-v0 algo.gamma=0 steps=290").learner
+    rows = learner.regression.data.rows()
+    values = learner.estimate().values(rows.obs)[np.arange(len(rows)), rows.action]
+    np.testing.assert_allclose(values, -1, atol=0.02)

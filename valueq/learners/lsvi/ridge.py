@@ -51,9 +51,10 @@ class RidgeRegression(Regression):
         self.pending = np.append(self.pending, self.data.add(block))
 
     def fit(self, round: Round, rng: np.random.Generator) -> None:
-        self._absorb_pending()
+        self._absorb_pending(self.gram, self.inverse)
+        self.pending = self.pending[:0]
         self.bonus, self.caps = round.optimism * round.reward_scale, round.caps()
-        self._regress(round, self._noise(round, rng), self.q, self.before)
+        self._regress(round, self.inverse, self._noise(round, rng), self.q, self.before)
 
     def values(self, obs: Array) -> Array:
         values = self.q.values(obs)
@@ -73,8 +74,9 @@ class RidgeRegression(Regression):
     def estimate(self, plain: Round | None) -> QFunction:
         if not plain:
             return self.q
-        q = LinearQ.zeros(self.features, self.actions)
-        self._regress(plain, 0.0 * q.weights, q, q.copy())
+        q, inverse = LinearQ.zeros(self.features, self.actions), self.inverse.copy()
+        self._absorb_pending(self.gram.copy(), inverse)  # The steps since the last round.
+        self._regress(plain, inverse, 0.0 * q.weights, q, q.copy())
         return q
 
     def coverage(self, obs: Array | None, legal: Array | None) -> dict[str, float]:
@@ -87,12 +89,11 @@ class RidgeRegression(Regression):
     def previous(self) -> QFunction:
         return self.before
 
-    def _absorb_pending(self) -> None:
+    def _absorb_pending(self, gram: Array, inverse: Array) -> None:
         new = self.data.rows()[self.pending]
         for action in np.unique(new.action):
             obs = new.obs[new.action == action]
-            _absorb(self.features, obs, self.gram[action], self.inverse[action])
-        self.pending = self.pending[:0]
+            _absorb(self.features, obs, gram[action], inverse[action])
 
     def _noise(self, round: Round, rng: np.random.Generator) -> Array:
         """For each step's weights, a draw from N(0, (noise * reward scale)^2 Gram^-1)."""
@@ -102,7 +103,9 @@ class RidgeRegression(Regression):
         noise = self.inverse @ (np.linalg.cholesky(self.gram) @ draws)
         return round.noise * round.reward_scale * noise.T.reshape(-1, self.actions)
 
-    def _regress(self, round: Round, noise: Array, q: LinearQ, before: LinearQ) -> None:
+    def _regress(
+        self, round: Round, inverse: Array, noise: Array, q: LinearQ, before: LinearQ
+    ) -> None:
         """Repeated regression can diverge, so the methods that explore clip the next values."""
         rows, counts = self.data.rows(), self.data.counts()
         here_transposed, there = self._here.of(rows.obs).T, self._there.of(rows.next_obs)
@@ -117,7 +120,7 @@ class RidgeRegression(Regression):
         def regression(next_q: Array) -> Array:
             targets = td_targets(rows.reward, discounts, next_q, next_q, rows.next_legal)
             moments = here_transposed @ (chosen * targets[:, None])
-            return (self.inverse @ moments.T[:, :, None])[:, :, 0].T
+            return (inverse @ moments.T[:, :, None])[:, :, 0].T
 
         def next_values(step: int) -> Array:
             values = there @ weights[step]

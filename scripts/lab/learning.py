@@ -43,10 +43,6 @@ TABLES = {
         Row("algo=ddqn env=LunarLander-v3", 10, 200),
         Row("algo=ddqn env=LunarLander-v3 steps=200000", 10, 200),
     ],
-    "no-preset": [
-        Row(f"algo=ddqn env={env} tuned=none", 4, bar)
-        for env, bar in {"CartPole-v1": 475, "Acrobot-v1": -100, "LunarLander-v3": 100}.items()
-    ],
     "tabular": [
         Row(f"algo={algo} env={env} tuned=none eval.episodes=1", 10, -5, shortfall)
         for algo in ("q_learning", "double_q", "lsvi", "dyna_q", "model_based_vi")

@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from valueq.cli import overrides
 from valueq.cli.composing import Composer, safe_name
-from valueq.cli.pool import Jobs, Outcome, Task, attempt
+from valueq.cli.pool import Jobs, Outcome, Task, attempt, sharing_cores
 from valueq.errors import RunError, UsageError
 from valueq.runs import folder as files
 
@@ -113,7 +113,7 @@ def _scored(
     varied = [line for line in lines if line.partition("=")[0].lstrip("+~") not in fixed]
     folder = Path(hydra.sweep.dir, safe_name(",".join([str(hydra.job.num), *varied])))
     config = Composer(config_dirs, primary).job(lines).config
-    outcome = attempt(Task(folder, config | {"threads": config.get("threads") or 1}))
+    outcome = attempt(Task(folder, sharing_cores(config)))
     if not outcome.result:
         kinds = {"refused": UsageError, "interrupted": KeyboardInterrupt}
         raise kinds.get(outcome.status, RunError)(f"{folder.name}: {outcome.message}")

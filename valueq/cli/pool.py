@@ -44,6 +44,11 @@ class Outcome:
 Jobs = deque[tuple[str, Task]]
 
 
+def sharing_cores(config: dict[str, Any]) -> dict[str, Any]:
+    """A job runs beside others, so it takes one compute thread unless it was given a number."""
+    return config | {"threads": config.get("threads") or 1}
+
+
 def attempt(task: Task) -> Outcome:
     from valueq.runs import training
 

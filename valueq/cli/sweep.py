@@ -9,7 +9,7 @@ from pathlib import Path
 from valueq.cli import display, overrides
 from valueq.cli.composing import Composer, plugins_of
 from valueq.cli.plugins import Launcher, search
-from valueq.cli.pool import Outcome, Pool, Task
+from valueq.cli.pool import Outcome, Pool, Task, sharing_cores
 from valueq.errors import RunError, UsageError
 from valueq.runs import folder as files
 from valueq.runs.files import read_json, write_json
@@ -82,7 +82,7 @@ def _plan(
         taken[name.lower()] += 1
         if taken[name.lower()] > 1:
             name += f"_{number}"
-        tasks[name] = Task(folder / name, config | {"threads": config.get("threads") or 1})
+        tasks[name] = Task(folder / name, sharing_cores(config))
     return folder, tasks, refused
 
 

@@ -12,7 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from valueq.cli import display
 from valueq.cli.composing import Composer
-from valueq.cli.pool import Pool, Task
+from valueq.cli.pool import Pool, Task, sharing_cores
 from valueq.cli.tuning import REQUEST, preset, request, space
 from valueq.cli.tuning.request import Request
 from valueq.cli.tuning.trials import Trials
@@ -53,7 +53,7 @@ class Search:
         config = self.composer.job([*self.asked.fixed, *values]).config
         if config["eval"]["every"] is None and config["eval"]["target"] is None:
             config["eval"]["every"] = 0
-        return config | {"threads": config["threads"] or 1}
+        return sharing_cores(config)
 
     def check(self) -> None:
         """So that a mistake ends the search at once, and not each trial in turn."""

@@ -50,7 +50,7 @@ def trained(build):
     def parts_of(overrides):
         parts = build(overrides)
         with compute_threads(1):
-            for _ in trainer.train(parts.source, parts.learner, parts.clock):
+            for _ in trainer.train(parts.source, parts.learner, parts.clock, parts.reward_sizes):
                 pass
         return parts
 

@@ -17,6 +17,7 @@ from valueq.errors import UsageError
 from valueq.learners import Learner
 from valueq.machine import Compute
 from valueq.mdp.problem import Problem
+from valueq.rewards import RewardSizes
 from valueq.runs.assembly import Assembly, Config
 from valueq.runs.evaluation import EvalSettings, Evaluator
 from valueq.settings import Count, CountOrZero, Seed, Share, Size, checked
@@ -54,6 +55,7 @@ class Parts:
         }
         provided["known_mdp"] = lambda: self.known_problem and self.known_problem.mdp
         provided["copies"] = lambda: self.recipe.num_envs
+        provided["reward_sizes"] = RewardSizes
         assembly = Assembly(self.config, settings["seed"], provided)
 
         self.eval: EvalSettings = assembly.build("eval", config.get("eval"), EvalSettings)
@@ -70,6 +72,7 @@ class Parts:
         self.learner: Learner = assembly.part("algo")
         assembly.refuse_unused(_RUN_SETTINGS.keys() | _RUN_SECTIONS)
         self.has_network = "compute" in assembly.parts
+        self.reward_sizes: RewardSizes | None = assembly.parts.get("reward_sizes")
         self._refuse_ignored()
         self.config["threads"] = self.compute.threads or 1
         seed = int(assembly.generator("eval").integers(2**31))

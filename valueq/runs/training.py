@@ -81,13 +81,14 @@ def _announce_compiling() -> None:
 
 
 class Training:
-    STATE = ("clock", "source", "learner", "monitor", "seconds", "is_done")
+    STATE = ("clock", "source", "learner", "reward_sizes", "monitor", "seconds", "is_done")
 
     def __init__(
         self, parts: Parts, folder: Path, compiler: CompileTimer, on_progress: OnProgress | None
     ) -> None:
         self.parts = parts
         self.clock, self.source, self.learner = parts.clock, parts.source, parts.learner
+        self.reward_sizes = parts.reward_sizes
         self.folder = folder
         self.compiler = compiler
         self.on_progress = on_progress
@@ -134,7 +135,7 @@ class Training:
     def _loop(self, signals: list[int]) -> None:
         duties, due = self._duties(), 0
         self._lap = self.clock.step, self._now()
-        for step in train(self.source, self.learner, self.clock):
+        for step in train(self.source, self.learner, self.clock, self.parts.reward_sizes):
             if signals:
                 break
             if step >= due and step < self.clock.steps:

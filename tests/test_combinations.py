@@ -1,46 +1,135 @@
-"""Random combinations of groups and keys finish or are refused, and no setting is ignored."""
+"""Random valid combinations of parts learn the known values, and no setting is ignored."""
 
 import random
 
+import gymnasium as gym
+import numpy as np
 import pytest
+from gymnasium import spaces
 
+import valueq
 from valueq import RunError, UsageError
 from valueq.cli import catalog
 from valueq.cli.composing import Composer
 
-ENVS = ["FrozenLake-v1", "CartPole-v1", "MountainCar-v0", "Assorted-v0", "valueq/Gambler-v0"]
-KEYS = [
-    "++algo.horizon=7",
-    "algo.gamma=1",
-    "algo.gamma=0",
-    "++algo.n_step=3",
-    "++algo.window=newest",
-    "++algo.max_grad_norm=1",
-    "++net.dueling=true",
-    "++net.noisy=true",
-    "++net.action_input=true",
-    "++net.hidden=[]",
-    "++buffer.capacity=3",
-    "env.num_envs=9",
-    "env.clip_rewards=true",
-    "env.max_episode_steps=2",
-    "engine=torch",
-    "checkpoint.every=50",
-]
+ALGOS = list(catalog.options("algo"))
+GAMMA = 0.5
+# By state and action: the next state, or None at the end, and the reward. The decoy is illegal.
+MOVES = {
+    0: [(1, 0.0), (2, 1.0), (None, -1.0)],
+    1: [(None, 4.0), (0, -1.0), "decoy"],
+    2: [(None, -2.0), (None, -1.0), (None, -3.0)],
+}
+# By hand: V(2) = -1, V(1) = 4 and V(0) = 2.
+OPTIMAL = np.array([[2, 0.5, -1], [4, 0, np.nan], [-2, -1, -3]])
+
+
+class Junction(gym.Env):
+    observation_space, action_space = spaces.Discrete(3, start=4), spaces.Discrete(3)
+    initial_state_distrib = np.full(3, 1 / 3)
+
+    def __init__(self):
+        moves = {s: [(None, 99.0) if m == "decoy" else m for m in row] for s, row in MOVES.items()}
+        self.P = {
+            4 + s: {a: [(1.0, 4 + (to or 0), r, to is None)] for a, (to, r) in enumerate(row)}
+            for s, row in moves.items()
+        }
+
+    def action_mask(self, state):
+        return np.array([move != "decoy" for move in MOVES[state - 4]], np.int8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = 4 + int(self.np_random.integers(3))
+        return self.state, {"action_mask": self.action_mask(self.state)}
+
+    def step(self, action):
+        assert self.action_mask(self.state)[action]
+        ((_, self.state, reward, ends),) = self.P[self.state][action]
+        return self.state, reward, ends, False, {"action_mask": self.action_mask(self.state)}
+
+
+gym.register("Junction-v0", Junction, max_episode_steps=3)
+
+
+def valid_choices(config):
+    """Lists of alternatives that the manual's table allows, given an algorithm's own parts."""
+    algo, chosen = config["algo"], config["choices"]
+    is_ensemble, is_deep = "members" in algo, chosen.get("net") == "standard"
+    is_plain_dqn = "buffer" in chosen and not is_ensemble and "residual" not in chosen["algo"]
+    choices = []
+    if "explore" in chosen:
+        choices.append(["env.num_envs=3", "env.num_envs=2 env.vector=subprocess"])
+    if "buffer" in chosen:
+        choices.append(
+            ["buffer=uniform", "buffer=prioritized", "buffer=uniform buffer.capacity=200"]
+        )
+    if is_plain_dqn or is_ensemble:
+        choices += [["target=polyak target.tau=0.2", "target=none"], ["++backup.picks=online"]]
+    if "loss" in chosen:
+        choices.append(
+            ["loss=huber", *["loss=quantile", "loss=categorical"] * (is_plain_dqn and is_deep)]
+        )
+    if is_deep:
+        shapes = ["net.dueling=true"] + ["net.dueling=false net.action_input=true"] * (
+            not is_ensemble
+        )
+        choices += [shapes, ["net.activation=tanh", "net.layer_norm=false"], ["engine=torch"]]
+    if "window" in algo:
+        choices.append(["algo.window=300", "features=fourier features.order=2"])
+    if ("loss" in chosen or "lr_power" in algo) and not (
+        "model" in config or "planning_steps" in algo
+    ):
+        choices.append([f"bonus={name} bonus.fraction=0.2" for name in ("count", "rnd", "icm")])
+    return choices
+
+
+SHORT = {"warmup": 100, "batch_size": 32, "rollout_length": 8, "members": 3, "trace_decay": 0}
+
+
+def drawn(algo, seed):
+    """Overrides under which the algorithm should find the optimal values, in few steps."""
+    config, rng = Composer().job([f"algo={algo}", "env=Junction-v0"]).config, random.Random(seed)
+    given = config["algo"]
+    words = [f"algo={algo} env=Junction-v0 algo.gamma={GAMMA} steps=3000 eval.every=0"]
+    words += [f"algo.{key}={n}" for key, n in SHORT.items() if (given.get(key) or 0) > n]
+    words += ["algo.train_every=50"] * (given.get("train_every", 0) > 50)
+    words += ["algo.train_every=2"] * ("members" in given)
+    words += ["algo.n_step=1"] * ("n_step" in given)  # Longer returns value the exploring policy.
+    words += ["env.num_envs=4"] * ("rollout_length" in given)
+    if config["choices"].get("net") == "standard":
+        words += ["net.hidden=[32] algo.lr=0.01"]
+    if config["choices"].get("target") == "hard":
+        words += ["target.period=16"]
+    if "explore" in config:
+        words += ["explore=epsilon_greedy explore.start=1 explore.final=1"]
+    choices = valid_choices(config)
+    picked = [rng.choice(each) for each in rng.sample(choices, min(len(choices), 3))]
+    if any(each.startswith("target=") for each in picked):
+        words = [word for word in words if not word.startswith("target.")]
+    return " ".join(words + picked).split()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("algo", ALGOS)
+def test_a_valid_combination_finds_the_optimal_values_and_reports_its_true_score(algo, seed):
+    words = drawn(algo, f"{algo}{seed}")
+    run = valueq.train(overrides=[*words, "eval.episodes=12"])
+    policy, legal = valueq.load(run.dir), ~np.isnan(OPTIMAL)
+    q = np.array([policy.q_values(state) for state in (4, 5, 6)])
+    np.testing.assert_allclose(q[legal], OPTIMAL[legal], atol=0.15, err_msg=" ".join(words))
+
+    env, total = gym.make("Junction-v0"), 0.0
+    for episode in range(12):
+        state, info = env.reset(seed=None if episode else run.result["eval"]["seed"])
+        ends = [False]
+        while not any(ends):
+            state, reward, *ends, info = env.step(policy.act(state, info["action_mask"]))
+            total += reward
+    assert run.result["eval"]["mean"] == pytest.approx(total / 12)
+
+
 GROUPS = [f"{group}={name}" for group in catalog.PART_GROUPS for name in catalog.options(group)]
-SHORT = {"warmup": 120, "train_every": 40, "rollout_length": 2, "sweeps": 2}
-
-
-@pytest.mark.parametrize("seed", range(120))
-def test_a_run_finishes_or_is_refused(cli, seed):
-    rng = random.Random(seed)
-    words = [f"algo={rng.choice(list(catalog.options('algo')))}", f"env={rng.choice(ENVS)}"]
-    shown = cli("train", "--cfg", "job", *words)[1]
-    words += [f"algo.{key}={value}" for key, value in SHORT.items() if f"  {key}:" in shown]
-    words += ["steps=200", "eval.episodes=1", "eval.every=100", "eval.max_steps=5"]
-    status, _, err = cli("train", *words, *rng.sample(GROUPS + KEYS * 2, rng.randint(1, 3)))
-    assert status in (0, 2) or "diverged" in err, err
-    assert status == 0 or len(err.split()) > 5
 
 
 # Under these, every part has its turn within a brief run.
@@ -61,7 +150,7 @@ OTHER_VALUES = {
     "window": "newest",
     "activation": "tanh",
 }
-SWAPS = {"linear": "constant", "online": "target"}
+SWAPS = {"linear": "constant", "online": "target", "auto": 0.01}
 # An exact or converged solution meets any of these limits, so changing one may change nothing.
 LIMITS = {"sweeps", "tolerance"}
 

@@ -115,7 +115,7 @@ def test_periods_that_do_not_divide_each_other_keep_their_rates(build):
         "steps=1000 algo.warmup=100 algo.train_every=3 algo.gradient_steps=2 target.period=7"
     )
     learner, copies = parts.learner, []
-    learner.frozen.move_towards = lambda *_: copies.append(learner.updates)
+    learner.frozen.move_towards = lambda *_: copies.append(learner.updates + 1)
     while parts.clock.step < 1000:
         learner.learn(parts.source.collect(learner.act, min(8, 1000 - parts.clock.step)))
     assert learner.updates == 600

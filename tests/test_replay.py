@@ -144,5 +144,6 @@ def test_alpha_zero_is_uniform():
 @pytest.mark.parametrize("copies", [1, 3])
 def test_without_replay_a_batch_still_spans_n_steps(trained, copies):
     words = f"algo=linear_q env=MountainCar-v0 algo.n_step=3 algo.gamma=0.5 env.num_envs={copies}"
-    batch = trained(f"{words} steps=30").learner.batch
+    learner = trained(f"{words} steps=30").learner
+    batch = learner.read_batch(learner.buffer.sample(1)[0])
     assert (batch.reward.tolist(), batch.discount.tolist()) == ([-1.75], [0.125])

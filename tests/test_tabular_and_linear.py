@@ -48,7 +48,7 @@ def episodes(parts, count):
         learn(block)
 
     parts.learner.learn = learn_and_note
-    for _ in trainer.train(parts.source, parts.learner, parts.clock):
+    for _ in trainer.train(parts.source, parts.learner, parts.clock, parts.reward_sizes):
         if len(played) > count:
             return played[:count]
 
@@ -148,8 +148,8 @@ def test_the_two_state_figures(build, period, expected):
     learner = parts.learner
     learner.frozen.weights[:] = 0
     # At period 1 the loss overflows before the weights do, which a run would stop for.
-    learner.descend = lambda q, fit: q.absorb(fit[1], learner.lr, np.inf)
-    list(trainer.train(parts.source, learner, parts.clock))
+    learner.tally.add = lambda *_: None
+    list(trainer.train(parts.source, learner, parts.clock, parts.reward_sizes))
     assert learner.online.weights[:, 0].tolist() == expected
 
 
@@ -206,7 +206,7 @@ def test_neural_fqi_with_one_sample_and_one_step_is_online_q_learning(build):
     parts = build(f"{ONLINE} env=CartPole-v1 steps=60 net.normalize=false")
     twin = parts.learner.online.copy().network
     adam = torch.optim.Adam(twin.parameters(), lr=parts.learner.lr)
-    list(trainer.train(parts.source, parts.learner, parts.clock))
+    list(trainer.train(parts.source, parts.learner, parts.clock, parts.reward_sizes))
     seen = parts.learner.buffer.ring.filled()
     for row in range(60):
         q, next_q = twin(torch.tensor(np.stack([seen.obs[row], seen.next_obs[row]])))
@@ -223,12 +223,21 @@ def test_the_twins_target_picks_and_the_own_target_values(build):
         "algo=twin_dqn env=Fork-v0 net=linear algo.gamma=1 algo.lr=1 algo.batch_size=1 "
         "buffer=latest"
     )
-    learner = parts.learner
-    learner.frozen.weights[1], learner.twin_frozen.weights[1] = [10, 20], [4, 3]
-    learner.online.weights[1], learner.twin.weights[1] = [-7, 7], [7, -7]
-    learner.buffer.ring.add(parts.source.collect(lambda *_: np.array([0]), 1))
-    learner.update()
-    assert (learner.online.weights[0, 0], learner.twin.weights[0, 0]) == (10, 3)
+    one, twin = parts.learner.networks
+    one.frozen.weights[1], twin.frozen.weights[1] = [10, 20], [4, 3]
+    one.online.weights[1], twin.online.weights[1] = [-7, 7], [7, -7]
+    parts.learner.buffer.ring.add(parts.source.collect(lambda *_: np.array([0]), 1))
+    for networks in (one, twin):
+        parts.learner.update(*networks)
+    assert (one.online.weights[0, 0], twin.online.weights[0, 0]) == (10, 3)
+
+
+@pytest.mark.parametrize("copies", [2, 8])
+def test_without_replay_each_transition_of_every_copy_is_learned_from_once(trained, copies):
+    common = f"env=CliffWalking-v1 steps=1600 algo.lr=0.5 env.num_envs={copies} explore.final=1"
+    linear = trained(f"algo=linear_q algo.lr_schedule=constant explore.start=1 {common}")
+    table = trained(f"algo=q_learning {common}")
+    np.testing.assert_allclose(linear.learner.online.weights, table.learner.acting.q, atol=1e-12)
 
 
 @pytest.mark.parametrize("algo", ["twin_dqn", "fqi", "model_based_dqn"])

@@ -11,7 +11,7 @@ from valueq.transitions import Transitions
 HEADROOM, PRIOR_EVIDENCE = 3000.0, 5.0
 
 _STEPS, _NONZERO, _GAINS, _COSTS, _SQUARES, _LOWEST, _HIGHEST = range(7)
-_SMALLEST, _FREE_STEPS, _EVIDENCE = range(7, 10)
+_SMALLEST, _FREE_STEPS, _EVIDENCE, _RECORD_GAIN, _RECORD_COST = range(7, 12)
 
 
 class RewardSizes:
@@ -23,8 +23,8 @@ class RewardSizes:
     STATE = ("totals", "records")
 
     def __init__(self) -> None:
-        self.totals = np.zeros(10)
-        self.records = 0  # How many blocks have brought a new lowest or highest reward.
+        self.totals = np.zeros(12)
+        self.records = 0  # How many blocks brought a gain or a cost of over twice the last record.
 
     def observe(self, block: Transitions) -> None:
         self.records += _accumulate(self.totals, block.reward, block.ended)
@@ -77,11 +77,13 @@ class RewardSizes:
 
 @kernel
 def _accumulate(totals: Array, rewards: Array, ended: Array) -> bool:
-    """Returns whether a reward was the lowest or the highest so far."""
+    """Returns whether a reward set a record."""
     is_record = False
     for row in range(len(rewards)):
         reward, size = rewards[row], abs(rewards[row])
-        is_record |= not totals[_LOWEST] <= reward <= totals[_HIGHEST]
+        record = _RECORD_GAIN if reward > 0 else _RECORD_COST
+        if size > 2 * totals[record]:
+            totals[record], is_record = size, True
         totals[_LOWEST] = min(totals[_LOWEST], reward)
         totals[_HIGHEST] = max(totals[_HIGHEST], reward)
         totals[_STEPS] += 1

@@ -23,6 +23,8 @@ class Transitions:
     `ended` marks an episode's last step, and `copy` numbers the parallel environment.
     """
 
+    STATE = ("records",)
+
     def __init__(self, records: Array) -> None:
         self.records = records
         self.bytes = records.view(np.uint8).reshape(len(records), records.itemsize)

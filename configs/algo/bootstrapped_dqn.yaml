@@ -8,7 +8,7 @@ algo:
   _target_: valueq.learners.bootstrapped.BootstrappedQ
   members: 10
   prior_scale: 3.0
-  reward_scale: 1.0 # the size of reward that the priors expect; raised if rewards are larger
+  reward_scale: auto # the size of reward that the priors expect
   keep: 0.8 # the share of the data that each member learns from
   batch_size: 64
   train_every: 8

@@ -8,7 +8,7 @@ defaults:
   - override /loss: squared
 
 algo:
-  _target_: valueq.learners.gradient.GradientQ
+  _target_: valueq.learners.dqn.GradientQ
   gamma: 0.99
   lr: 2.0e-3
   lr_schedule: linear

@@ -3,9 +3,6 @@
 defaults:
   - dqn
 
-algo:
-  _target_: valueq.learners.model_based.ModelBasedQ
-
 model:
   _target_: valueq.models.dynamics.Dynamics
   hidden: [64, 64]

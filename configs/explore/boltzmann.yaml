@@ -1,5 +1,5 @@
 # Probability proportional to exp(Q / temperature)
 _target_: valueq.explore.dithering.boltzmann
-temperature: 1.0
-final_temperature: 0.1
+temperature: auto # a typical reward; a number is in the rewards' unit
+final_temperature: auto # a tenth of a typical reward
 fraction: 0.2

@@ -3,8 +3,10 @@
 import itertools
 import shlex
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from valueq.learners import Report
     from valueq.runs.training import OnProgress
 
-LINES_PER_RUN = 10
+LINES_PER_RUN, LONGEST_SILENCE = 10, 6.0
 
 
 @contextmanager
@@ -60,21 +62,32 @@ def _bar(description: str, total: int | None = None) -> Any:
 
 
 class _Lines:
+    """Prints a line at each tenth of the run, and in between after a long silence."""
+
     def __init__(self) -> None:
         self.latest: dict[str, Any] = {}
-        self.printed = 0
+        self.tenths = 0
+        self.printed_at = time.monotonic()
+        self.first: tuple[int, float] | None = None
 
     def show(self, step: int, steps: int, report: "Report") -> None:
         self.latest.update(report)
-        if (due := step * LINES_PER_RUN // steps) > self.printed:
-            self.printed = due
+        now, tenths = time.monotonic(), step * LINES_PER_RUN // steps if report else 0
+        first_step, began = self.first = self.first or (step, now)
+        if tenths > self.tenths or now >= self.printed_at + LONGEST_SILENCE:
+            self.tenths, self.printed_at = max(tenths, self.tenths), now
+            line = f"step {step:,} of {steps:,}  {_status(self.latest)}"
+            if first_step < step < steps:
+                left = (now - began) * (steps - step) / (step - first_step)
+                line += f"  {timedelta(seconds=round(left))} left"
             with suppress(BrokenPipeError):  # A reader that left is no reason to lose the run.
-                print(f"step {step:,} of {steps:,}  {_status(self.latest)}", flush=True)
+                print(line, flush=True)
 
 
 def _status(report: dict[str, Any]) -> str:
     score = number(report["train/return"]) if "train/return" in report else "-"
-    return f"return {score}  {report['time/steps_per_second']:,.0f} steps/s"
+    speed = report.get("time/steps_per_second")
+    return f"return {score}" + (f"  {speed:,.{0 if speed >= 10 else 2}f} steps/s" if speed else "")
 
 
 def number(value: float) -> str:
@@ -88,6 +101,10 @@ def summary(run: Run) -> None:
         f"+/- {number(score['std'])} over {score['episodes']} episodes, "
         f"after {result['steps']:,} steps in {result['train_seconds']:.1f} s"
     )
+    if "wrapped_mean" in score:
+        print(
+            f"In the rewards that the wrappers give, the return is {number(score['wrapped_mean'])}."
+        )
     if "policy_value" in (model := result.get("model", {})):
         best = f", of an optimal {model['optimal_value']:.6g}" if "optimal_value" in model else ""
         print(f"Exact value of the greedy policy: {model['policy_value']:.6g}{best}")

@@ -1,10 +1,13 @@
 """Exploration by random departures from the greedy action, on a schedule."""
 
+from typing import Literal
+
 import numpy as np
 
 from valueq.bellman import dithering
 from valueq.clock import Clock, Ramp
 from valueq.compiled import Array
+from valueq.rewards import RewardSizes
 from valueq.settings import NonNegative, Positive, Share
 
 # A call to the generator costs as much as the choice that it is for.
@@ -50,23 +53,51 @@ def greedy(clock: Clock, rng: np.random.Generator) -> Dithering:
     return epsilon_greedy(clock, rng, start=0.0, final=0.0, fraction=0.0)
 
 
+class RampInRewards(Ramp):
+    """A schedule whose ends may be "auto": a default, times a typical reward to the `power`."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        sizes: RewardSizes,
+        ends: tuple[float | str, float | str],
+        defaults: tuple[float, float],
+        power: int,
+        fraction: float,
+    ) -> None:
+        super().__init__(clock, *defaults, fraction)
+        self.sizes, self.power = sizes, power
+        self.ends = list(zip(ends, defaults, strict=True))
+
+    def now(self) -> float:
+        unit = self.sizes.typical**self.power
+        self.start, self.final = (
+            default * unit if isinstance(end, str) else end for end, default in self.ends
+        )
+        return super().now()
+
+
 def boltzmann(
     clock: Clock,
     rng: np.random.Generator,
-    temperature: Positive,
-    final_temperature: Positive,
+    reward_sizes: RewardSizes,
+    temperature: Positive | Literal["auto"],
+    final_temperature: Positive | Literal["auto"],
     fraction: Share,
 ) -> Dithering:
-    ramp = Ramp(clock, temperature, final_temperature, fraction)
-    return Dithering(dithering.BOLTZMANN, "temperature", ramp, rng)
+    ends = temperature, final_temperature
+    schedule = RampInRewards(clock, reward_sizes, ends, (1.0, 0.1), 1, fraction)
+    return Dithering(dithering.BOLTZMANN, "temperature", schedule, rng)
 
 
 def inverse_gap(
     clock: Clock,
     rng: np.random.Generator,
-    strength: NonNegative,
-    final_strength: NonNegative,
+    reward_sizes: RewardSizes,
+    strength: NonNegative | Literal["auto"],
+    final_strength: NonNegative | Literal["auto"],
     fraction: Share,
 ) -> Dithering:
-    ramp = Ramp(clock, strength, final_strength, fraction)
-    return Dithering(dithering.INVERSE_GAP, "lambda", ramp, rng)
+    ends = strength, final_strength
+    schedule = RampInRewards(clock, reward_sizes, ends, (1.0, 100.0), -1, fraction)
+    return Dithering(dithering.INVERSE_GAP, "lambda", schedule, rng)

@@ -1,18 +1,22 @@
-"""Bootstrapped DQN (Osband et al. 2016) with randomized prior networks (Osband et al. 2018)."""
+"""Bootstrapped DQN (Osband et al. 2016) with randomized prior networks (Osband et al. 2018).
 
-from dataclasses import dataclass
+It is DQN's own update, on batches that hold each transition once for every member.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from valueq.bellman.targets import td_targets
 from valueq.compiled import Array
-from valueq.errors import UsageError
-from valueq.learners.backups import Greedy
-from valueq.learners.gradient import GradientQ
+from valueq.learners import batches
+from valueq.learners.dqn import GradientQ, Networks
 from valueq.learners.losses import require_plain
+from valueq.replay import Replay
+from valueq.rewards import RewardSizes
 from valueq.settings import NonNegative, Positive, PositiveShare, Size
 from valueq.transitions import Transitions
-from valueq.values import QFunction, Trainable
+from valueq.values import Saved, Trainable
 from valueq.values.blend import Blend
 from valueq.values.readout import Readout
 
@@ -20,74 +24,128 @@ from valueq.values.readout import Readout
 MASKS = 4096
 
 
+@dataclass
+class Ensemble:
+    """Members that are each a trained network plus `prior_scale` times a fixed random one.
+
+    It takes each observation `members` times in a row, and gives each member's values in turn.
+    """
+
+    trained: Trainable
+    prior: Trainable
+    members: int
+    prior_scale: float
+    reward_scale: float | Literal["auto"]
+    reward_sizes: RewardSizes
+
+    STATE = ("trained", "prior")
+
+    def side_by_side(self, obs: Array) -> Array:
+        """Returns every member's values, with shape (observation, member, action)."""
+        q = self.trained.outputs(obs) + self.prior_scale * self.prior.outputs(obs)
+        return q.reshape(len(obs), self.members, -1)
+
+    def outputs(self, obs: Array) -> Array:
+        return self.side_by_side(obs[:: self.members]).reshape(len(obs), -1)
+
+    values = outputs
+
+    def forward(self, obs: Array) -> Array:
+        distinct = obs[:: self.members]
+        q = self.trained.forward(distinct) + self.prior_scale * self.prior.outputs(distinct)
+        return q.reshape(len(obs), -1)
+
+    def absorb(self, gradient: Array, lr: float, max_norm: float) -> None:
+        # The loss is a mean over the members, and each should get the gradient it would get alone.
+        by_observation = gradient.reshape(len(gradient) // self.members, -1)
+        self.trained.absorb(self.members * by_observation, lr, max_norm)
+
+    def copy(self) -> Self:
+        return replace(self, trained=self.trained.copy())
+
+    def move_towards(self, other: Self, share: float) -> None:
+        self.trained.move_towards(other.trained, share)
+
+    def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
+        sizes, expected = self.reward_sizes, self.reward_scale
+        if isinstance(expected, str):
+            expected = sizes.prize if sizes.records else 0.0
+        for net in (self.trained, self.prior):
+            net.calibrate(experience, max(least_reward, expected))
+
+    def noiseless(self) -> Any:
+        return Blend([(1.0, self.trained.noiseless()), (self.prior_scale, self.prior)])
+
+    def saved(self) -> Saved:
+        return self.noiseless().saved()
+
+
+@dataclass
+class Players:
+    """The member of the ensemble that plays the present episode, in each environment."""
+
+    ensemble: Ensemble
+    playing: Array
+
+    def values(self, obs: Array) -> Array:
+        return self.ensemble.side_by_side(obs)[np.arange(len(obs)), self.playing]
+
+
+class MaskedReplay:
+    """Draws slots from `buffer`, and weighs each for every member by its bootstrap mask."""
+
+    def __init__(self, buffer: Replay, masks: Array) -> None:
+        self.buffer = buffer
+        self.ring = buffer.ring
+        self.masks = masks
+
+    def sample(self, count: int) -> tuple[Array, Array]:
+        slots, weights = self.buffer.sample(count)
+        return slots, (weights[:, None] * self.masks[slots % MASKS]).ravel()
+
+    def reprioritize(self, slots: Array, errors: Array) -> None:
+        self.buffer.reprioritize(slots, np.abs(errors).reshape(len(slots), -1).mean(axis=1))
+
+
 @dataclass(kw_only=True)
 class BootstrappedQ(GradientQ):
-    """Each member is a trained network plus `prior_scale` times a fixed random one, and learns
-    from its own share `keep` of the data. One member, drawn afresh, plays each episode.
-
-    All members are computed in one pass, as rows of one batch.
-    """
+    """Each member learns from its own share `keep` of the data. One, drawn afresh, plays each
+    episode."""
 
     copies: int
     members: Size
     prior_scale: NonNegative
     keep: PositiveShare
-    reward_scale: Positive
+    reward_scale: Positive | Literal["auto"]
 
     STATE = (*GradientQ.STATE, "playing")
 
     def __post_init__(self) -> None:
         require_plain(self.loss, "An ensemble")
-        if not isinstance(self.backup, Greedy):
-            raise UsageError("An ensemble takes only the built-in backup. Use algo=dqn for yours.")
-        self.double = self.backup.picks == "online"
-        super().__post_init__()
-        self.prior = self.build_online().noiseless()
-        self.nets.append(self.prior)
-        self.masks = (self.rng.random((MASKS, self.members)) < self.keep) / self.keep
+        masks = (self.rng.random((MASKS, self.members)) < self.keep) / self.keep
+        self.buffer = MaskedReplay(self.buffer, masks)
         self.playing = self.rng.integers(self.members, size=self.copies)
-        self._copies = np.arange(self.copies)
-        # Summed over members, not averaged, so that each gets the gradient it would get alone.
-        self.masks *= self.members
+        super().__post_init__()
 
-    def build_online(self) -> Trainable:
-        return self.net.build(Readout(members=self.members))
+    def build_networks(self) -> tuple[list[Networks], Any]:
+        trained, prior = (self.net.build(Readout(members=self.members)) for _ in range(2))
+        scales = self.prior_scale, self.reward_scale, self.reward_sizes
+        online = Ensemble(trained, prior.noiseless(), self.members, *scales)
+        frozen = online.copy() if self.target else online
+        return [Networks(online, frozen, online)], Players(online, self.playing)
 
-    def least_reward(self) -> float:
-        return max(self.reward_scale, super().least_reward())
+    def build_reader(self) -> batches.Reader:
+        once = super().build_reader()
+        batch = Transitions.zeros(self.batch_size * self.members, self.spaces)
+        by_member = batch.bytes.reshape(self.batch_size, self.members, -1)
+
+        def read(slots: Array) -> Transitions:
+            by_member[:] = once(slots).bytes[:, None]
+            return batch
+
+        return read
 
     def learn(self, block: Transitions) -> None:
         for copy in block.copy[block.ended != 0]:
             self.playing[copy] = self.rng.integers(self.members)
         super().learn(block)
-
-    def acting_values(self, obs: Array) -> Array:
-        q = self.online.outputs(obs) + self.prior_scale * self.prior.outputs(obs)
-        return q.reshape(len(obs), self.members, -1)[self._copies, self.playing]
-
-    def update(self) -> None:
-        slots, weights = self.buffer.sample(self.batch_size)
-        batch, members = self.replayed(slots), self.members
-        next_prior = self.prior_scale * self.prior.outputs(batch.next_obs)
-        next_q = picks = self._rows(self.frozen.outputs(batch.next_obs) + next_prior)
-        if self.double:
-            picks = self._rows(self.online.outputs(batch.next_obs) + next_prior)
-        reward, discount, legal, action = (
-            np.repeat(column, members, axis=0)
-            for column in (batch.reward, batch.discount, batch.next_legal, batch.action)
-        )
-        targets = td_targets(reward, discount, picks, next_q, legal)
-        q = self.online.forward(batch.obs) + self.prior_scale * self.prior.outputs(batch.obs)
-        weights = (weights[:, None] * self.masks[slots % MASKS]).ravel()
-        loss, gradient, values, errors, priorities = self.loss(
-            self._rows(q), action, targets, weights
-        )
-        by_sample = gradient.reshape(len(slots), -1)
-        self.descend(self.online, (loss / members, by_sample, values, errors, priorities))
-        self.buffer.reprioritize(slots, np.abs(priorities).reshape(-1, members).mean(axis=1))
-
-    def estimate(self) -> QFunction:
-        return Blend([(1.0, self.online.noiseless()), (self.prior_scale, self.prior)])
-
-    def _rows(self, outputs: Array) -> Array:
-        return outputs.reshape(len(outputs) * self.members, -1)

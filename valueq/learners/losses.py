@@ -1,8 +1,7 @@
 """The `loss` group: what the outputs stand for, their targets, and the distance between the two."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -10,29 +9,31 @@ from msgspec import Meta
 from valueq.bellman import distributions
 from valueq.bellman.distributions import Fit
 from valueq.bellman.losses import td_loss
-from valueq.bellman.targets import ENDLESS_FUTURE, future_steps, td_targets
+from valueq.bellman.targets import td_targets
 from valueq.compiled import Array
 from valueq.errors import UsageError
-from valueq.settings import Finite, NonNegative, Positive, Share
+from valueq.rewards import RewardSizes
+from valueq.settings import NonNegative, Positive
 from valueq.transitions import Transitions
+from valueq.values import Trainable
 from valueq.values.readout import PLAIN, Readout
 
 Atoms = Annotated[int, Meta(ge=2, le=4096, description="a whole number from 2 to 4096")]
-# More of the targets than this outside the support is worth a warning.
-TOLERATED_OUTSIDE = 0.01
 
 
 class Loss:
     """By default an output is Q itself. A subclass gives `__call__`, or `per_sample` in torch."""
 
-    STATE: tuple[str, ...] = ()
+    STATE: tuple[str, ...] = ("unit",)
     readout = PLAIN
+    unit = 1.0  # The size of a typical reward. Priorities are measured in it.
 
     def targets(self, batch: Transitions, picks: Array, next_outputs: Array) -> Array:
         return td_targets(batch.reward, batch.discount, picks, next_outputs, batch.next_legal)
 
     def __call__(self, outputs: Array, actions: Array, targets: Array, weights: Array) -> Fit:
-        """The weighted mean loss, its gradient for `outputs`, Q(s, a), TD errors and priorities."""
+        """Returns the weighted mean loss, its gradient for `outputs`, and for each row Q(s, a),
+        the TD error and the priority."""
         import torch
 
         with torch.enable_grad():
@@ -41,107 +42,48 @@ class Loss:
             each = self.per_sample(chosen, torch.tensor(targets, dtype=chosen.dtype))
             loss = (each * torch.tensor(weights)).mean()
             (gradient,) = torch.autograd.grad(loss, tensor)
-        values = chosen.detach().double().numpy()
-        return loss.item(), gradient.numpy(), values, targets - values, targets - values
+        q = chosen.detach().double().numpy()
+        return loss.item(), gradient.numpy(), q, targets - q, (targets - q) / self.unit
 
     def per_sample(self, q: Any, targets: Any) -> Any:
+        """Returns each row's loss, from torch tensors of Q(s, a) and of its targets."""
         raise NotImplementedError
 
-    def calibrate(self, experience: Transitions) -> None:
-        """Adapts to the rewards seen so far."""
+    def calibrate(
+        self, sizes: RewardSizes, least: float, nets: list[Trainable], obs: Array
+    ) -> None:
+        """Adapts to the rewards seen so far, and to a bonus of size `least`.
+
+        If that changes what outputs mean, `nets` must be made to keep their values at `obs`.
+        """
+        self.unit = sizes.typical
 
     def conclusion(self) -> dict[str, Any]:
+        """Returns entries for result.json."""
         return {}
 
 
-@dataclass
 class Huber(Loss):
-    """Half the squared TD error up to `delta`, in the environment's units, and linear beyond."""
+    """Half the squared TD error up to `delta`, and linear beyond. `auto` is a typical reward."""
 
-    delta: Positive
+    def __init__(self, delta: Positive | Literal["auto"]) -> None:
+        self.delta = None if isinstance(delta, str) else delta
 
     def __call__(self, outputs: Array, actions: Array, targets: Array, weights: Array) -> Fit:
-        loss, gradient, values, errors = td_loss(outputs, actions, targets, weights, self.delta)
-        return loss, gradient, values, errors, errors
+        delta = self.delta or self.unit
+        loss, gradient, q, errors = td_loss(outputs, actions, targets, weights, delta)
+        return loss, gradient, q, errors, errors if self.unit == 1 else errors / self.unit
 
 
 def squared() -> Huber:
+    """Returns the loss that is half the squared TD error."""
     return Huber(delta=math.inf)
 
 
-class Categorical(Loss):
-    """C51. An end of the support that is not given follows the rewards."""
-
-    STATE = ("readout", "fitted", "outside", "counted")
-
-    def __init__(self, gamma: Share, atoms: Atoms, low: Finite | None, high: Finite | None) -> None:
-        if low is not None and high is not None and low >= high:
-            raise UsageError(f"loss.low must be below loss.high, not {low:g} and {high:g}.")
-        self.future = min(future_steps(gamma), ENDLESS_FUTURE)
-        self.given = low, high
-        self.readout = Readout(atoms=atoms)
-        self._set_support(-1.0, 1.0)
-        self.fitted = False
-        self.outside = self.counted = 0
-
-    def targets(self, batch: Transitions, picks: Array, next_outputs: Array) -> Array:
-        logits = next_outputs.reshape(*picks.shape, -1)
-        targets, outside = distributions.categorical_targets(
-            batch.reward, batch.discount, picks, logits, batch.next_legal, *self._support()
-        )
-        self.outside += outside
-        self.counted += len(targets)
-        return targets
-
-    def __call__(self, outputs: Array, actions: Array, targets: Array, weights: Array) -> Fit:
-        logits = outputs.reshape(len(outputs), -1, self.readout.atoms)
-        return distributions.categorical_loss(logits, actions, targets, weights, *self._support())
-
-    def calibrate(self, experience: Transitions) -> None:
-        """Moving the support changes what the logits mean, so only a clear outgrowing moves it."""
-        low, high = -self._reach(-experience.reward), self._reach(experience.reward)
-        old_low, old_high = self._support()
-        outgrown = max(old_low - low, high - old_high) > (old_high - old_low) / 2
-        if low < high and (outgrown or not self.fitted):
-            self._set_support(low, high)
-            self.fitted = True
-
-    def conclusion(self) -> dict[str, Any]:
-        share, (low, high) = self.outside / max(self.counted, 1), self._support()
-        if share <= TOLERATED_OUTSIDE:
-            return {"support": [low, high]}
-        warning = (
-            f"{share:.0%} of the targets fell outside the value support [{low:g}, {high:g}] and "
-            "were clipped. Widen it with loss.low and loss.high."
-        )
-        return {"support": [low, high], "warning": warning}
-
-    def _reach(self, rewards: Array) -> float:
-        """Twice the likely return from the positive rewards, but no more than is possible."""
-        gains = np.maximum(rewards, 0)
-        likely = max(gains.max(), gains.mean() * self.future)
-        return float(min(2 * likely, gains.max() * self.future))
-
-    def _set_support(self, low: float, high: float) -> None:
-        given_low, given_high = self.given
-        span = high - low
-        low, high = (
-            low if given_low is None else given_low,
-            high if given_high is None else given_high,
-        )
-        if low >= high:
-            low, high = (high - span, high) if given_low is None else (low, low + span)
-        self.readout.support = low, high
-
-    def _support(self) -> tuple[float, float]:
-        assert self.readout.support
-        return self.readout.support
-
-
 class Quantile(Loss):
-    """QR-DQN, at the midpoints of `atoms` equal shares of probability."""
+    """QR-DQN's loss, at the midpoints of `atoms` equal shares of probability."""
 
-    def __init__(self, atoms: Atoms, kappa: NonNegative) -> None:
+    def __init__(self, atoms: Atoms, kappa: NonNegative | Literal["auto"]) -> None:
         self.readout = Readout(atoms=atoms)
         self.levels = (np.arange(atoms) + 0.5) / atoms
         self.kappa = kappa
@@ -154,9 +96,12 @@ class Quantile(Loss):
 
     def __call__(self, outputs: Array, actions: Array, targets: Array, weights: Array) -> Fit:
         quantiles = outputs.reshape(len(outputs), -1, len(self.levels))
-        return distributions.quantile_loss(
-            quantiles, actions, targets, weights, self.levels, self.kappa
+        kappa = self.unit if isinstance(self.kappa, str) else self.kappa
+        loss, gradient, q, errors, losses = distributions.quantile_loss(
+            quantiles, actions, targets, weights, self.levels, kappa
         )
+        priorities = losses / self.unit ** (2 if kappa else 1)
+        return loss, gradient.reshape(outputs.shape), q, errors, priorities
 
 
 def require_plain(loss: Loss, method: str) -> None:

@@ -1,16 +1,14 @@
 """The residual gradient (Baird 1995): true gradient descent on the squared TD error."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from valueq.bellman.distributions import Fit
 from valueq.bellman.losses import through_targets
-from valueq.compiled import Array
 from valueq.errors import UsageError
-from valueq.learners.gradient import GradientQ
+from valueq.learners.dqn import GradientQ
 from valueq.learners.losses import require_plain
-from valueq.transitions import Transitions
 from valueq.values import Trainable
 
 
@@ -27,9 +25,16 @@ class ResidualQ(GradientQ):
     def reads_observations(self) -> bool:
         return True
 
-    def fit(self, q: Trainable, batch: Transitions, targets: Array, weights: Array) -> Fit:
-        both = q.forward(np.concatenate([batch.obs, batch.next_obs]))
-        outputs, next_outputs = both[: len(targets)], both[len(targets) :]
-        loss, gradient, *rest = self.loss(outputs, batch.action, targets, weights)
-        next_gradient = through_targets(gradient, batch.discount, next_outputs, batch.next_legal)
-        return loss, np.concatenate([gradient, next_gradient]), *rest  # type: ignore[return-value]
+    def update(self, online: Trainable, frozen: Trainable, picker: Trainable) -> None:
+        """Takes DQN's step, except that the gradient also flows through Q(s', a')."""
+        slots, weights = self.buffer.sample(self.batch_size)
+        batch = self.read_batch(slots)
+        targets = self.backup.targets(batch, picker, frozen)
+        both = online.forward(np.concatenate([batch.obs, batch.next_obs]))
+        here, there = both[: len(slots)], both[len(slots) :]
+        loss, gradient, q, errors, priorities = self.loss(here, batch.action, targets, weights)
+        self.tally.add(loss, q, errors, self.updates + 1)
+        next_gradient = through_targets(gradient, batch.discount, there, batch.next_legal)
+        gradient = np.concatenate([gradient, next_gradient])
+        online.absorb(gradient, self.learning_rate(), self.max_grad_norm or math.inf)
+        self.buffer.reprioritize(slots, priorities)

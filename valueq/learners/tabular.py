@@ -42,7 +42,7 @@ class TabularQ(Learner):
     double: bool = False
     bonus: Novelty | None = None
 
-    STATE: ClassVar[tuple[str, ...]] = ("tables", "tally", "updates", "rng", "explore", "bonus")
+    STATE: ClassVar[tuple[str, ...]] = ("tables", "tally", "updates", "rng", "unitless")
 
     def __post_init__(self) -> None:
         if not isinstance(self.features, OneHot):
@@ -51,6 +51,7 @@ class TabularQ(Learner):
         self.tables = np.zeros((layers, *table.zeros(self.features, self.spaces, layers).shape))
         self.acting = table.Table(self.features, self.tables[ACTING])
         self.tally = Tally()
+        self.unitless = bool(self.bonus and not self.bonus.size())
         self._by_number = self.spaces.observations.classes.tolist() == [len(self.acting.q)]
         self._learn: Callable[..., bool] | None = None
         self._single_rows = self.acting.q[:, None]
@@ -63,6 +64,9 @@ class TabularQ(Learner):
     def learn(self, block: Transitions) -> None:
         rewards = block.reward
         if self.bonus:
+            if self.unitless and (unit := self.bonus.size()):  # So far, Q holds bonuses alone.
+                self.tables[[ACTING, *range(FIRST, len(self.tables), 2)]] *= unit
+                self.unitless = False
             self.bonus.observe(block)
             rewards = rewards + self.bonus.rewards(block)
         layer = SECOND if self.double and self.rng.random() < 0.5 else FIRST

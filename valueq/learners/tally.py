@@ -1,8 +1,11 @@
 """Running statistics of the updates between two reports."""
 
+import math
+
 import numpy as np
 
 from valueq.compiled import Array, kernel
+from valueq.errors import RunError
 from valueq.learners import Report
 
 HISTOGRAM_SAMPLES = 4096
@@ -17,7 +20,10 @@ class Tally:
     def __init__(self) -> None:
         self.totals = np.zeros(_SAMPLES + HISTOGRAM_SAMPLES)
 
-    def add(self, loss: float, values: Array, errors: Array) -> None:
+    def add(self, loss: float, values: Array, errors: Array, update: int = 0) -> None:
+        """Records one batch, and stops the run if its loss is not finite."""
+        if not math.isfinite(loss):
+            raise RunError(f"the loss is {loss} on update {update}: learning diverged")
         _record_batch(self.totals, loss, values, errors)
 
     def report(self) -> Report:

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from valueq.compiled import Array
-from valueq.learners.gradient import GradientQ
+from valueq.learners.dqn import GradientQ, Networks
 from valueq.values import QFunction
 from valueq.values.blend import Blend
 
@@ -13,18 +12,10 @@ class TwinQ(GradientQ):
     """Each learns from batches of its own. The twin's target picks the next action, and its own
     target values it. Acting uses their mean."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.twin = self.build_online()
-        self.nets.append(self.twin)
-        self.twin_frozen = self.target_for(self.twin)
-
-    def update(self) -> None:
-        self.train(self.online, self.twin_frozen, self.frozen)
-        self.train(self.twin, self.frozen, self.twin_frozen)
-
-    def acting_values(self, obs: Array) -> Array:
-        return (self.online.values(obs) + self.twin.values(obs)) / 2
+    def build_networks(self) -> tuple[list[Networks], QFunction]:
+        ([one], _), ([other], _) = super().build_networks(), super().build_networks()
+        twins = [one._replace(picker=other.frozen), other._replace(picker=one.frozen)]
+        return twins, Blend([(0.5, each.online) for each in twins])
 
     def estimate(self) -> QFunction:
-        return Blend([(0.5, self.online.noiseless()), (0.5, self.twin.noiseless())])
+        return Blend([(0.5, each.online.noiseless()) for each in self.networks])

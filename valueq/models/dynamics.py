@@ -86,6 +86,9 @@ class Dynamics:
             noisy = outputs[:, logits] + rng.gumbel(size=outputs[:, logits].shape)
             batch.next_obs[:, column] = noisy.argmax(axis=1)
 
+    def report(self) -> dict[str, float]:
+        return {"train/model_error": self.loss}
+
 
 def _pairs(batch: Transitions) -> Array:
     return np.concatenate([batch.obs, batch.action[:, None]], axis=1, dtype=np.float32)

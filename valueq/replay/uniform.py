@@ -1,5 +1,7 @@
 """Uniform replay (Lin 1992), and none at all."""
 
+import itertools
+
 import numpy as np
 
 from valueq.compiled import Array, kernel
@@ -28,17 +30,30 @@ class UniformReplay:
 
 
 class Latest:
-    """No replay: each batch is the newest transitions whose `n_step` steps have all happened."""
+    """No replay: each batch is the newest transitions whose `n_step` steps have all happened.
 
-    STATE = ("ring",)
+    Parallel environments bring several updates due at once. Each of those gets the transitions
+    that were newest at its own step.
+    """
 
-    def __init__(self, spaces: Spaces, copies: int, batch_size: Size, n_step: Size) -> None:
+    STATE = ("ring", "arrived")
+
+    def __init__(
+        self, spaces: Spaces, copies: int, batch_size: Size, n_step: Size, train_every: Count
+    ) -> None:
+        self.copies = copies
+        self.every = train_every
         self.lag = (n_step - 1) * copies
-        capacity = batch_size * copies + self.lag + LATEST_MARGIN
-        self.ring = ring_for(spaces, capacity, copies)
+        self.ring = ring_for(spaces, batch_size * copies + self.lag + LATEST_MARGIN, copies)
+        self.arrived = 0
 
     def sample(self, count: int) -> tuple[Array, Array]:
-        return _newest(count, self.ring.added - self.lag, self.ring.capacity)
+        added, every = self.ring.added, self.every
+        if added > self.arrived:
+            first = (max(self.arrived, added - self.copies) // every + 1) * every
+            self._due_at = itertools.cycle(range(min(first, added), added + 1, every))
+            self.arrived = added
+        return _newest(count, next(self._due_at) - self.lag, self.ring.capacity)
 
     def reprioritize(self, slots: Array, errors: Array) -> None:
         pass

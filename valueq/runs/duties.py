@@ -1,10 +1,10 @@
 """Things that a run does every so often."""
 
-import time
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-# By default a checkpoint comes this often, or as rarely as keeps its cost to this share of a run.
-CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 10.0, 0.02
+HEARTBEAT_SECONDS = 2.0
 
 
 class Duty:
@@ -29,16 +29,19 @@ class Duty:
         return (step // self.period + 1) * self.period if self.period else step + 1 + step // 25
 
 
-class Thrifty:
-    """Passes a call on to `action` only if enough time has gone by."""
+@contextmanager
+def heartbeat(action: Callable[[], None]) -> Iterator[None]:
+    """Calls `action` every few seconds from a thread, however long a step or an update takes."""
+    stopped = threading.Event()
 
-    def __init__(self, action: Callable[[], None]) -> None:
-        self.action = action
-        self.due = time.monotonic() + CHECKPOINT_SECONDS
+    def beat() -> None:
+        while not stopped.wait(HEARTBEAT_SECONDS):
+            action()
 
-    def __call__(self) -> None:
-        started = time.monotonic()
-        if started >= self.due:
-            self.action()
-            ended = time.monotonic()
-            self.due = ended + max(CHECKPOINT_SECONDS, (ended - started) / CHECKPOINT_SHARE)
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()

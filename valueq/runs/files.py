@@ -1,8 +1,10 @@
 """Writing files whole or not at all, and the versioned format of those that hold arrays."""
 
 import json
+import math
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +16,7 @@ from safetensors.numpy import save_file
 
 from valueq.errors import UsageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @contextmanager
@@ -47,9 +49,10 @@ def read_json(path: Path) -> Any:
 
 
 def write_arrays(path: Path, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """A safetensors file, whose metadata holds the format version and `header` as JSON."""
-    metadata = {"format_version": str(FORMAT_VERSION), "header": json.dumps(header)}
+    """Writes a safetensors file, whose metadata has the version, `header` and a checksum."""
     dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    text = json.dumps(header)
+    metadata = {"format_version": str(FORMAT_VERSION), "header": text, "crc32": _crc(text, dense)}
     with replacing(path) as partial:
         try:
             save_file(dense, partial, metadata)
@@ -58,17 +61,43 @@ def write_arrays(path: Path, header: dict[str, Any], arrays: dict[str, np.ndarra
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Returns a file's header and copies of its arrays."""
+    _, header, arrays = open_arrays(path)
+    return header, {name: array.copy() for name, array in arrays.items()}
+
+
+def open_arrays(path: Path) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]:
+    """Returns a file's version, its header, and views of its arrays, which take no memory."""
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-            version = int(metadata["format_version"])
-            if version <= FORMAT_VERSION:
-                return json.loads(metadata["header"]), {
-                    name: file.get_tensor(name) for name in file.offset_keys()
-                }
-    except (SafetensorError, KeyError, ValueError) as error:
+            if (version := int(metadata["format_version"])) <= FORMAT_VERSION:
+                arrays = _mapped(path, file)
+                if version > 1 and metadata["crc32"] != _crc(metadata["header"], arrays):
+                    raise ValueError("its checksum is wrong")
+                return version, json.loads(metadata["header"]), arrays
+    except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"{path} is damaged, or is not a valueq file ({error}).") from None
     raise UsageError(
         f"{path} has format version {version}, and this valueq reads up to {FORMAT_VERSION}. "
         "Upgrade valueq."
     )
+
+
+def _mapped(path: Path, file: Any) -> dict[str, np.ndarray]:
+    """safetensors has checked that the arrays lie end to end, up to the end of the file."""
+    rest, arrays = np.asarray(np.memmap(path, mode="c")), {}
+    for name in reversed(file.offset_keys()):
+        stored = file.get_slice(name)
+        code, shape = stored.get_dtype(), stored.get_shape()
+        dtype = np.dtype(bool if code == "BOOL" else f"<{code[0].lower()}{int(code[1:]) // 8}")
+        start = len(rest) - math.prod(shape) * dtype.itemsize
+        rest, arrays[name] = rest[:start], rest[start:].view(dtype).reshape(shape)
+    return arrays
+
+
+def _crc(text: str, arrays: dict[str, np.ndarray]) -> str:
+    crc = zlib.crc32(text.encode())
+    for name in sorted(arrays):
+        crc = zlib.crc32(arrays[name].reshape(-1).view(np.uint8), crc)
+    return f"{crc:08x}"

@@ -15,9 +15,12 @@ from filelock import FileLock, Timeout
 
 import valueq
 from valueq.errors import UsageError
+from valueq.runs import migrations
 from valueq.runs.files import read_json, replacing
 
 CONFIG, RESULT, TRACEBACK, LOCK = "config.yaml", "result.json", "traceback.txt", ".lock"
+POLICY, BEST, CHECKPOINT = "policy.safetensors", "best.safetensors", "checkpoint.safetensors"
+EXTENSION = "extension"
 _VERSIONED = ("gymnasium", "hydra-core", "numba", "numpy", "scipy", "tensorboard", "torch")
 
 
@@ -67,6 +70,12 @@ def require_unused(folder: Path) -> None:
             f"{folder} already holds a run, and a run never overwrites another. Choose another "
             f"hydra.run.dir, or go on with: valueq resume {shlex.quote(str(folder))}"
         )
+    for name in (RESULT, POLICY, BEST, CHECKPOINT, TRACEBACK, EXTENSION):
+        if (folder / name).exists():
+            raise UsageError(
+                f"{folder} already holds {name}, which a run would overwrite. Move it away, or "
+                "choose another folder."
+            )
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> None:
@@ -84,12 +93,24 @@ def read_config(folder: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(config, dict) or not {"choices", "env", "algo"} <= config.keys():
         raise UsageError(f"{path} is not the config of a valueq run.")
-    return config
+    return migrations.config(config)
 
 
 def read_result(folder: Path) -> dict[str, Any] | None:
     """None for a run that is still going, or was killed."""
-    return read_json(folder / RESULT) if (folder / RESULT).is_file() else None
+    if not (folder / RESULT).is_file():
+        return None
+    result = read_json(folder / RESULT)
+    if not isinstance(result, dict) or "status" not in result:
+        raise UsageError(f"{folder / RESULT} is not the result of a valueq run.")
+    return result
+
+
+def finished_result(folder: Path) -> dict[str, Any] | None:
+    """Returns the result of a run that has nothing left to do, and otherwise None."""
+    result = read_result(folder)
+    is_finished = result and result["status"] == "finished"
+    return result if is_finished and not (folder / EXTENSION).exists() else None
 
 
 @functools.cache
@@ -98,10 +119,12 @@ def versions() -> dict[str, str]:
     return {"valueq": valueq.__version__, "python": platform.python_version(), **packages}
 
 
-def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Named as on the command line: `algo` for the choice, `algo.lr` for a setting."""
+def flatten(
+    config: Mapping[str, Any], prefix: str = "", with_targets: bool = False
+) -> Iterator[tuple[str, Any]]:
+    """Yields settings named as on the command line: `algo` for the choice, `algo.lr` for a key."""
     for key, value in config.items():
         if isinstance(value, Mapping):
-            yield from flatten(value, "" if key == "choices" else f"{prefix}{key}.")
-        elif key != "_target_":
+            yield from flatten(value, "" if key == "choices" else f"{prefix}{key}.", with_targets)
+        elif with_targets or key != "_target_":
             yield f"{prefix}{key}", value if isinstance(value, int | float | str) else str(value)

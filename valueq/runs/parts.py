@@ -73,6 +73,8 @@ class Parts:
         assembly.refuse_unused(_RUN_SETTINGS.keys() | _RUN_SECTIONS)
         self.has_network = "compute" in assembly.parts
         self.reward_sizes: RewardSizes | None = assembly.parts.get("reward_sizes")
+        sections = {name: part for name, part in assembly.parts.items() if name not in provided}
+        self.named = {"clock": self.clock, "reward_sizes": self.reward_sizes, **sections}
         self._refuse_ignored()
         self.config["threads"] = self.compute.threads or 1
         seed = int(assembly.generator("eval").integers(2**31))

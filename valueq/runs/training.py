@@ -12,10 +12,11 @@ from valueq.compiled import CompileTimer, watch_compiler
 from valueq.envs.rollout import Rollout
 from valueq.errors import RunError, UsageError
 from valueq.learners import Report
-from valueq.runs import checkpoint, policy_file
+from valueq.runs import extension, migrations, policy_file
 from valueq.runs import folder as files
 from valueq.runs.assembly import Config
-from valueq.runs.duties import Duty, Thrifty
+from valueq.runs.checkpoint import Checkpoint
+from valueq.runs.duties import Duty, heartbeat
 from valueq.runs.files import write_json
 from valueq.runs.folder import Run
 from valueq.runs.monitor import Monitor
@@ -26,54 +27,72 @@ from valueq.trainer import train
 
 log = logging.getLogger("valueq")
 
-# Called with the step, the run's length and the newest measurements.
+# Called with the step, the run's length and the newest measurements. In between reports, another
+# thread calls it with none.
 OnProgress = Callable[[int, int, Report], None]
 
 REPORTS_PER_RUN, LONGEST_REPORT_PERIOD = 100, 10_000
 EVALUATIONS_PER_RUN = 10
-STEPS_BETWEEN_LOOKS_AT_THE_TIME = 100
+# By default a checkpoint comes this often, or as rarely as keeps its cost to this share of a run.
+CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 10.0, 0.02
 
 
 def run(config: Config, folder: Path, on_progress: OnProgress | None = None) -> Run:
-    """Raises UsageError before the folder is made, and RunError or Interrupted after."""
+    """Trains in a new folder.
+
+    Raises UsageError before the folder is made, and RunError or Interrupted after.
+    """
     files.require_unused(folder)
-    with _prepared(config, folder, on_progress) as training, files.held(folder):
+    with _prepared(config, on_progress) as training, files.held(folder):
         files.require_unused(folder)
-        return training.run()
+        return training.run(folder, folder)
 
 
 def check(config: Config) -> None:
     """Raises UsageError if `run` would."""
-    with _prepared(config, Path(), None):
+    with _prepared(config, None):
         pass
 
 
 def resume(folder: Path, steps: object = None, on_progress: OnProgress | None = None) -> Run:
-    """Goes on from the last checkpoint, or from the start if the run was killed before one."""
-    config = files.read_config(folder)
+    """Goes on from the last checkpoint, or from the start if the run was killed before one.
+
+    A finished run stays as it is until its extension to more `steps` has finished too.
+    """
+    files.read_config(folder)
     with files.held(folder):
-        result = files.read_result(folder)
+        extension.adopt_if_finished(folder)
+        config, result = files.read_config(folder), files.read_result(folder)
+        planned = extension.wanted_steps(folder) or config["steps"]
+        wanted = planned if steps is None else checked("steps", steps, Count)
         is_finished = result is not None and result["status"] == "finished"
-        wanted = config["steps"] if steps is None else checked("steps", steps, Count)
         if result and is_finished and wanted == config["steps"]:
             return Run(folder, result)
-        with _prepared(config | {"steps": wanted}, folder, on_progress) as training:
-            if (folder / checkpoint.FILE_NAME).exists():
-                training.load_checkpoint(same_length=wanted == config["steps"])
-            elif is_finished:
-                raise UsageError(f"{folder} has no {checkpoint.FILE_NAME} to go on from.")
-            return training.run()
+        saved = [each for each in (folder, folder / files.EXTENSION) if _has_checkpoint(each)]
+        if is_finished and not saved:
+            raise UsageError(f"{folder} has no {files.CHECKPOINT} to go on from.")
+        with _prepared(config | {"steps": wanted}, on_progress) as training:
+            if saved:
+                planned = files.read_config(saved[-1])["steps"]
+                training.load_checkpoint(saved[-1], same_length=wanted == planned)
+            done = training.run(extension.begin(folder) if is_finished else folder, folder)
+        extension.adopt_if_finished(folder)
+        return Run(folder, done.result)
+
+
+def _has_checkpoint(folder: Path) -> bool:
+    return (folder / files.CHECKPOINT).exists()
 
 
 @contextmanager
-def _prepared(config: Config, folder: Path, on_progress: OnProgress | None) -> Iterator["Training"]:
+def _prepared(config: Config, on_progress: OnProgress | None) -> Iterator["Training"]:
     with ExitStack() as cleanup:
         compiler = cleanup.enter_context(watch_compiler(_announce_compiling))
-        parts = Parts(config, cleanup)
+        parts = Parts(migrations.config(config), cleanup)
         cleanup.enter_context(compute_threads(parts.config["threads"], parts.has_network))
         if parts.compute.off_fast_engine:
             log.info("This network is not one that the fast engine takes, so it runs in torch.")
-        yield Training(parts, folder, compiler, on_progress)
+        yield Training(parts, compiler, on_progress)
 
 
 def _announce_compiling() -> None:
@@ -81,27 +100,28 @@ def _announce_compiling() -> None:
 
 
 class Training:
-    STATE = ("clock", "source", "learner", "reward_sizes", "monitor", "seconds", "is_done")
+    STATE = ("seconds", "is_done")
 
     def __init__(
-        self, parts: Parts, folder: Path, compiler: CompileTimer, on_progress: OnProgress | None
+        self, parts: Parts, compiler: CompileTimer, on_progress: OnProgress | None
     ) -> None:
         self.parts = parts
         self.clock, self.source, self.learner = parts.clock, parts.source, parts.learner
-        self.reward_sizes = parts.reward_sizes
-        self.folder = folder
         self.compiler = compiler
-        self.on_progress = on_progress
-        self.monitor = Monitor(parts, folder)
+        self.on_progress = on_progress or (lambda step, steps, report: None)
+        self.monitor = Monitor(parts, Path())
         self.seconds = 0.0
         self.is_done = False
+        saved = parts.named | {"monitor": self.monitor, "training": self}
+        self.checkpoint = Checkpoint(saved, parts.config, parts.spaces)
 
-    def load_checkpoint(self, same_length: bool) -> None:
-        checkpoint.load(self.folder, self)
-        if self.is_done and same_length:
+    def load_checkpoint(self, folder: Path, same_length: bool) -> None:
+        self.checkpoint.load(folder)
+        self.is_done &= same_length
+        if self.is_done:
             self.clock.finish()
         elif self.clock.steps <= self.clock.step:
-            raise UsageError(f"{self.folder} is at step {self.clock.step:,}; steps must be more.")
+            raise UsageError(f"{folder} is at step {self.clock.step:,}; steps must be more.")
         if isinstance(self.source, Rollout) and not self.source.envs.continued:
             self.learner.cut_episodes()
             log.warning(
@@ -109,22 +129,26 @@ class Training:
                 "so a new episode begins. The run will differ from an unbroken one."
             )
 
-    def run(self) -> Run:
+    def run(self, folder: Path, resumable_in: Path) -> Run:
+        """Trains to the end and writes to `folder`. An interruption names `resumable_in`."""
+        self.folder = self.monitor.folder = folder
+        clock = self.clock
         try:
-            if (self.folder / files.RESULT).exists():
+            if (folder / files.RESULT).exists():
                 self._conclude("interrupted")  # True until it ends, even if it is killed.
-            files.write_config(self.folder, self.parts.config)
-            with closing(self.monitor.open()):
+            files.write_config(folder, self.parts.config)
+            with (
+                closing(self.monitor.open()),
+                heartbeat(lambda: self.on_progress(clock.step, clock.steps, {})),
+            ):
                 with deferred_signals() as signals:
                     self._loop(signals)
-                    self.is_done = self.clock.step >= self.clock.steps
-                    self._checkpoint()
-                    policy_file.save(
-                        self.folder, "final", self.parts.spaces, self.learner.estimate()
-                    )
+                    self.is_done = clock.step >= clock.steps
+                    policy_file.save(folder, "final", self.parts.spaces, self.learner.estimate())
+                    self._save_checkpoint()
                 if signals:
-                    stop = Interrupted(f"Stopped at step {self.clock.step:,}.", signals[0])
-                    raise stop.resumable_in(self.folder)
+                    stop = Interrupted(f"Stopped at step {clock.step:,}.", signals[0])
+                    raise stop.resumable_in(resumable_in)
                 return self._conclude("finished", **self.monitor.conclude())
         except KeyboardInterrupt:
             self._conclude("interrupted")
@@ -133,13 +157,20 @@ class Training:
             raise self._failure(error) from error
 
     def _loop(self, signals: list[int]) -> None:
-        duties, due = self._duties(), 0
+        duties, due, now = self._duties(), 0, time.monotonic
+        by_time = self.parts.checkpoint.every is None
+        checkpoint_time = now() + CHECKPOINT_SECONDS if by_time else math.inf
         self._lap = self.clock.step, self._now()
         for step in train(self.source, self.learner, self.clock, self.parts.reward_sizes):
-            if signals:
+            if signals or step >= self.clock.steps:
                 break
-            if step >= due and step < self.clock.steps:
+            if step >= due:
                 due = min(duty.perform_if_due(step) for duty in duties)
+            if (started := now()) >= checkpoint_time:
+                self._save_checkpoint()
+                checkpoint_time = now() + max(
+                    CHECKPOINT_SECONDS, (now() - started) / CHECKPOINT_SHARE
+                )
         self._report()
 
     def _duties(self) -> list[Duty]:
@@ -151,11 +182,8 @@ class Training:
         if parts.eval.every != 0:
             period = parts.eval.every or math.ceil(steps / EVALUATIONS_PER_RUN)
             duties.append(Duty(self.monitor.evaluate_periodically, period, step))
-        if parts.checkpoint.every is None:
-            period = 1 if by_iteration else STEPS_BETWEEN_LOOKS_AT_THE_TIME
-            duties.append(Duty(Thrifty(self._checkpoint), period, step))
-        elif parts.checkpoint.every:
-            duties.append(Duty(self._checkpoint, parts.checkpoint.every, step))
+        if parts.checkpoint.every:
+            duties.append(Duty(self._save_checkpoint, parts.checkpoint.every, step))
         return duties
 
     def _now(self) -> float:
@@ -167,19 +195,18 @@ class Training:
         self.seconds += now - started
         if step > first_step:
             report = self.monitor.report(speed=(step - first_step) / (now - started))
-            if self.on_progress:
-                self.on_progress(step, self.clock.steps, report)
+            self.on_progress(step, self.clock.steps, report)
 
-    def _checkpoint(self) -> None:
+    def _save_checkpoint(self) -> None:
         if isinstance(self.source, Rollout):
             self.source.flush()
-        checkpoint.save(self.folder, self)
+        self.checkpoint.save(self.folder)
 
     def _failure(self, error: Exception) -> RunError:
         known = isinstance(error, RunError | OSError)
         cause = str(error) if known else f"{type(error).__name__}: {error}"
         message = f"The run failed after {self.clock.step:,} steps: {cause}."
-        if (self.folder / checkpoint.FILE_NAME).exists():
+        if _has_checkpoint(self.folder):
             message += " Its last checkpoint is intact, for valueq resume."
         with suppress(OSError):  # The failure may be a full disk.
             self._conclude("failed", error=message)
@@ -194,6 +221,7 @@ class Training:
             "status": status,
             "algo": config["choices"]["algo"],
             "env": config["env"]["id"],
+            **({"env_sha256": digest} if (digest := self.checkpoint.env_sha256) else {}),
             "seed": config["seed"],
             "steps": self.clock.step,
             "updates": self.learner.updates,

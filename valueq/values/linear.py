@@ -20,11 +20,12 @@ from valueq.values.readout import PLAIN, Readout
 class LinearQ:
     """With a horizon, each step has weights of its own, one block after another."""
 
-    STATE = ("weights",)
+    STATE = ("weights", "unitless")
 
     def __init__(self, features: Features, weights: Array) -> None:
         self.features = features
         self.weights = weights
+        self.unitless = False  # Whether it has been learning without any reward to give a unit.
         self._timed = bool(features.spaces.observations.horizon)
 
     @classmethod
@@ -64,7 +65,10 @@ class LinearQ:
         self.weights += share * other.weights
 
     def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
-        """A linear model scales with its rewards by itself."""
+        """It scales with its rewards by itself, except for what a bonus taught it before any."""
+        if self.unitless and least_reward:
+            self.weights *= least_reward
+        self.unitless = not least_reward
 
     def noiseless(self) -> Self:
         return self

@@ -64,7 +64,8 @@ class Network(nn.Module):
             head = next(
                 layer for layer in reversed(self.layers) if isinstance(layer, LINEAR_LAYERS)
             )
-            for weights in head.parameters():
-                weights.mul_(min(present / unit, 1))
+            # What was learned before any reward has no unit, so it takes on the new one.
+            for weights in head.parameters() if self.unit_fitted else ():
+                weights.mul_(present / unit)
             self.unit.fill_(unit)
             self.unit_fitted.fill_(1)

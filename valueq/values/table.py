@@ -39,9 +39,9 @@ def prefer_tried(q: Array, tried: Array) -> Array:
 
 
 def just_below(values: Array) -> Array:
-    """Lower by enough to show in float32 too."""
+    """Returns values that are lower by enough to show in float32 too, whatever their unit."""
     finite = np.where(np.isfinite(values), values, 0)
-    return values - 1e-6 * np.maximum(np.abs(finite), 1)
+    return values - np.maximum(1e-6 * np.abs(finite), 1e-30)
 
 
 def restore(spaces: Spaces, description: dict[str, Any], weights: dict[str, Array]) -> Table:

@@ -15,7 +15,7 @@ from valueq.cli.pool import Jobs, Outcome, Pool, Task
 from valueq.cli.tuning import space
 from valueq.cli.tuning.request import Request
 from valueq.errors import UsageError
-from valueq.runs import checkpoint
+from valueq.runs.folder import CHECKPOINT
 
 JOURNAL = "study.log"
 # So many trials must have run on a seed before their median says anything.
@@ -71,7 +71,7 @@ class Trials:
         if not outcome.result:
             return self._fail(trial, outcome.message)
         # It holds the whole replay buffer, which over many trials would fill a disk.
-        (self.folder / "trials" / name / checkpoint.FILE_NAME).unlink(missing_ok=True)
+        (self.folder / "trials" / name / CHECKPOINT).unlink(missing_ok=True)
         scores.append(outcome.result["eval"]["mean"])
         trial.report(fmean(scores), len(scores))
         if len(scores) == self.request.seeds:

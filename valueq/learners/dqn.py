@@ -1,0 +1,163 @@
+"""DQN and its family: Q-learning by gradient steps on replayed batches."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from valueq.clock import Clock
+from valueq.compiled import Array
+from valueq.explore.bonuses import Novelty
+from valueq.explore.dithering import Dithering
+from valueq.learners import Learner, Report, batches
+from valueq.learners.backups import Backup, Greedy
+from valueq.learners.cadence import Cadence
+from valueq.learners.calibration import Calibration
+from valueq.learners.losses import Loss
+from valueq.learners.tally import Tally
+from valueq.learners.target_updates import TargetUpdate
+from valueq.replay import Replay
+from valueq.rewards import RewardSizes
+from valueq.settings import Count, CountOrZero, Positive, Size
+from valueq.spaces import Spaces
+from valueq.transitions import Transitions
+from valueq.values import Approximator, QFunction, Trainable
+
+
+class Networks(NamedTuple):
+    """The network that learns, its frozen target, and the one that Double DQN lets pick."""
+
+    online: Trainable
+    frozen: Trainable
+    picker: Trainable
+
+
+@dataclass(kw_only=True)
+class GradientQ(Learner):
+    """DQN (Mnih et al. 2015). Double DQN, C51, Rainbow and the rest differ in their parts alone.
+
+    Without a `target`, the online network gives its own targets.
+    """
+
+    spaces: Spaces
+    clock: Clock
+    rng: np.random.Generator
+    reward_sizes: RewardSizes
+    net: Approximator
+    buffer: Replay
+    backup: Backup
+    loss: Loss
+    explore: Dithering
+    target: TargetUpdate | None = None
+    bonus: Novelty | None = None
+    model: batches.Model | None = None
+    lr: Positive
+    lr_schedule: Literal["constant", "linear"]
+    max_grad_norm: Positive | None
+    batch_size: Size
+    n_step: Size
+    warmup: CountOrZero
+    train_every: Count
+    gradient_steps: Count
+    refits: Count = 1
+
+    STATE: ClassVar[tuple[str, ...]] = ("nets", "calibration", "tally", "rng", "updates")
+
+    def update(self, online: Trainable, frozen: Trainable, picker: Trainable) -> None:
+        """Takes one gradient step on one batch."""
+        # Draw (s, a, r, s') from replay.
+        slots, weights = self.buffer.sample(self.batch_size)
+        batch = self.read_batch(slots)
+
+        # y = r + gamma * Q_target(s', a'), where the backup chooses a'.
+        targets = self.backup.targets(batch, picker, frozen)
+
+        # Step down the loss between Q(s, a) and y.
+        outputs = online.forward(batch.obs)
+        loss, gradient, q, errors, priorities = self.loss(outputs, batch.action, targets, weights)
+        self.tally.add(loss, q, errors, self.updates + 1)
+        online.absorb(gradient, self.learning_rate(), self.max_grad_norm or math.inf)
+
+        # Larger errors may be replayed more often.
+        self.buffer.reprioritize(slots, priorities)
+
+        # Q_target <- (1 - tau) * Q_target + tau * Q. A hard update has tau 0, and at times 1.
+        if self.target and (tau := self.target.share(self.updates + 1)):
+            frozen.move_towards(online, tau)
+
+    def learn(self, block: Transitions) -> None:
+        self.buffer.ring.add(block)
+        if self.bonus:
+            self.bonus.observe(block)
+        due = self.cadence.due_now()
+        if due > self.updates and self.calibration.is_due():
+            self.calibration.fit(self.buffer.ring.filled())
+        while self.updates < due:
+            for networks in self.networks:
+                self.update(*networks)
+            self.updates += 1
+
+    def act(self, obs: Array, legal: Array) -> Array:
+        # Equal values make every rule uniform, which is what the warm-up should be.
+        q = self.actor.values(obs) if self.updates else np.zeros(legal.shape, np.float32)
+        return self.explore.choose(q, legal)
+
+    def __post_init__(self) -> None:
+        burst = self.refits * self.gradient_steps
+        self.cadence = Cadence(self.clock, self.warmup, self.train_every, burst)
+        self.networks, self.actor = self.build_networks()
+        self.online, self.frozen, _ = self.networks[0]
+        self.nets = list({id(net): net for each in self.networks for net in each[:2]}.values())
+        self.read_batch = self.build_reader()
+        self.calibration = Calibration(
+            self.clock, self.reward_sizes, self.loss, self.nets, self.bonus, self.model
+        )
+        self.tally = Tally()
+        device = getattr(self.online.noiseless(), "device", None)
+        if device and not self.reads_observations():
+            self.buffer.ring.keep_frames_on(device)
+
+    def reads_observations(self) -> bool:
+        """Returns whether anything but the networks looks at a batch's observations."""
+        return bool(self.bonus or self.model) or type(self.backup) is not Greedy
+
+    def build_networks(self) -> tuple[list[Networks], QFunction]:
+        """Returns the networks that each update trains, and the Q-function to act on."""
+        online = self.net.build(self.loss.readout)
+        return [Networks(online, online.copy() if self.target else online, online)], online
+
+    def build_reader(self) -> batches.Reader:
+        """Returns the function that turns the buffer's slots into a batch."""
+        ring = self.buffer.ring
+        read = batches.replayed(ring, self.batch_size, self.n_step)
+        if self.model:
+            return batches.imagined(read, self.model, self.n_step, self.bonus, self.share_left)
+        if self.bonus:
+            return batches.with_bonus(ring, self.batch_size, self.n_step, self.bonus)
+        return read
+
+    def steps_wanted(self) -> int:
+        return self.cadence.steps_to_next()
+
+    def share_left(self) -> float:
+        """Returns the share of the run's updates that are still to come."""
+        return 1 - self.updates / self.cadence.total
+
+    def learning_rate(self) -> float:
+        return self.lr if self.lr_schedule == "constant" else self.lr * self.share_left()
+
+    def estimate(self) -> QFunction:
+        return self.online.noiseless()
+
+    def report(self) -> Report:
+        report = self.tally.report() | {"train/lr": self.learning_rate()}
+        for part in (self.explore, self.bonus, self.model):
+            report |= part.report() if part else {}
+        return report
+
+    def cut_episodes(self) -> None:
+        self.buffer.ring.cut_episodes()
+
+    def conclusion(self) -> dict[str, Any]:
+        return self.loss.conclusion()

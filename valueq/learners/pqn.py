@@ -1,0 +1,129 @@
+"""PQN (Gallici et al. 2024): Q(lambda) on fresh data, with no replay and no target network."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from valueq.bellman.targets import lambda_targets
+from valueq.clock import Clock
+from valueq.compiled import Array
+from valueq.explore.bonuses import Novelty
+from valueq.explore.dithering import Dithering
+from valueq.learners import Learner, Report
+from valueq.learners.cadence import Cadence
+from valueq.learners.calibration import Calibration
+from valueq.learners.losses import Loss, require_plain
+from valueq.learners.tally import Tally
+from valueq.machine import require_memory
+from valueq.rewards import RewardSizes
+from valueq.settings import Positive, Share, Size
+from valueq.spaces import Spaces
+from valueq.transitions import Transitions, record_type
+from valueq.values import Approximator, QFunction, in_batches
+
+_PERIOD = "algo.rollout_length x env.num_envs"
+
+
+@dataclass(kw_only=True)
+class ParallelQ(Learner):
+    """After `rollout_length` steps of every environment, it makes `epochs` shuffled passes.
+
+    Parallel environments decorrelate the data, and layer norm keeps the bootstrap stable.
+    """
+
+    spaces: Spaces
+    clock: Clock
+    rng: np.random.Generator
+    reward_sizes: RewardSizes
+    copies: int
+    net: Approximator
+    loss: Loss
+    explore: Dithering
+    bonus: Novelty | None = None
+    rollout_length: Size
+    epochs: Size
+    batch_size: Size
+    trace_decay: Share
+    lr: Positive
+    lr_schedule: Literal["constant", "linear"]
+    max_grad_norm: Positive | None
+
+    STATE = (
+        "online",
+        "calibration",
+        "tally",
+        "rng",
+        "updates",
+        "rollout",
+        "filled",
+        "learned_from",
+    )
+
+    def update(self, rollout: Transitions) -> None:
+        """Regresses Q onto the lambda-returns of one rollout, a batch at a time."""
+        rewards = rollout.reward + self.bonus.rewards(rollout) if self.bonus else rollout.reward
+        next_q = in_batches(self.online, rollout.next_obs)
+        targets = lambda_targets(rewards, rollout.discount, rollout.ended, rollout.copy, next_q,
+                                 rollout.next_legal, self.trace_decay)  # fmt: skip
+        batch, weights, lr = self.batch, np.ones(len(self.batch)), self.learning_rate()
+        whole_batches = len(rollout) - len(rollout) % len(batch)
+        for _ in range(self.epochs):
+            for rows in self.rng.permutation(len(rollout))[:whole_batches].reshape(-1, len(batch)):
+                rollout.bytes.take(rows, 0, batch.bytes, "clip")
+                outputs = self.online.forward(batch.obs)
+                loss, gradient, q, errors, _ = self.loss(
+                    outputs, batch.action, targets[rows], weights
+                )
+                self.updates += 1
+                self.tally.add(loss, q, errors, self.updates)
+                self.online.absorb(gradient, lr, self.max_grad_norm or math.inf)
+
+    def learn(self, block: Transitions) -> None:
+        self.rollout.bytes[self.filled : self.filled + len(block)] = block.bytes
+        self.filled += len(block)
+        if self.bonus:
+            self.bonus.observe(block)
+        if self.filled >= self.period:
+            rollout = self.rollout[: self.filled]
+            if self.calibration.is_due():
+                self.calibration.fit(rollout)
+            self.update(rollout)
+            self.filled, self.learned_from = 0, self.clock.step
+
+    def act(self, obs: Array, legal: Array) -> Array:
+        q = self.online.values(obs) if self.updates else np.zeros(legal.shape, np.float32)
+        return self.explore.choose(q, legal)
+
+    def __post_init__(self) -> None:
+        require_plain(self.loss, "Q(lambda)")
+        self.period = self.rollout_length * self.copies
+        Cadence(self.clock, 0, self.period, 1, _PERIOD)  # Refuses a run too short for one rollout.
+        room = self.period + self.copies
+        require_memory(_PERIOD, room, record_type(self.spaces).itemsize)
+        self.online = self.net.build(self.loss.readout)
+        self.calibration = Calibration(
+            self.clock, self.reward_sizes, self.loss, [self.online], self.bonus
+        )
+        self.tally = Tally()
+        self.rollout = Transitions.zeros(room, self.spaces)
+        self.batch = Transitions.zeros(min(self.batch_size, self.period), self.spaces)
+        self.filled = self.learned_from = 0
+
+    def steps_wanted(self) -> int:
+        return self.period - self.filled
+
+    def learning_rate(self) -> float:
+        share_left = 1 - min(self.learned_from / self.clock.steps, 1)
+        return self.lr if self.lr_schedule == "constant" else self.lr * share_left
+
+    def estimate(self) -> QFunction:
+        return self.online.noiseless()
+
+    def report(self) -> Report:
+        report = self.tally.report() | self.explore.report() | {"train/lr": self.learning_rate()}
+        return report | (self.bonus.report() if self.bonus else {})
+
+    def cut_episodes(self) -> None:
+        self.filled = 0

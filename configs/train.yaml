@@ -4,6 +4,7 @@ defaults:
   # An algorithm chooses the parts that it has.
   - source: rollout
   - buffer: null
+  - backup: null
   - target: null
   - explore: null
   - bonus: none

@@ -24,6 +24,7 @@ class Transitions:
     """
 
     STATE = ("records",)
+    next_action: Array  # Only in a table's batches, and only if its backup asks for it.
 
     def __init__(self, records: Array) -> None:
         self.records = records

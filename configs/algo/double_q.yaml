@@ -6,3 +6,6 @@ defaults:
 steps: 1_000_000
 algo:
   double: true
+
+backup:
+  picks: online # the table that is being updated

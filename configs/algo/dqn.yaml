@@ -1,6 +1,7 @@
 # @package _global_
 # Deep Q-learning with replay and a target network (Mnih et al. 2015)
 defaults:
+  - override /backup: greedy
   - override /buffer: uniform
   - override /target: hard
   - override /explore: epsilon_greedy
@@ -18,6 +19,3 @@ algo:
   warmup: 1000
   train_every: 2
   gradient_steps: 1
-
-backup:
-  _target_: valueq.learners.backups.Greedy

@@ -43,10 +43,19 @@ def probabilities(rule: int, strength: float, q: Array, legal: Array, out: Array
 
     for action in range(len(q)):
         is_greedy = legal[action] and not q[action] < top
-        if rule == BOLTZMANN:
+        if rule == BOLTZMANN and greedy:
             out[action] = (1.0 if is_greedy else out[action]) / (greedy + others)
         elif is_greedy:
             out[action] = (1 - others) / greedy
+
+
+@kernel
+def batch_probabilities(rule: int, strength: float, q: Array, legal: Array) -> Array:
+    """Returns `probabilities` for each row of `q`."""
+    chances = np.empty(q.shape)
+    for row in range(len(q)):
+        probabilities(rule, strength, q[row], legal[row], chances[row])
+    return chances
 
 
 @kernel

@@ -47,6 +47,18 @@ def td_targets(reward: Array, discount: Array, picks: Array, values: Array, lega
 
 
 @kernel
+def expected_targets(reward: Array, discount: Array, chances: Array, values: Array) -> Array:
+    """r + discount * the sum over next actions of their probability times their value."""
+    targets = np.empty(len(reward))
+    for row in range(len(reward)):
+        expected = 0.0
+        for action in range(values.shape[1] if discount[row] else 0):
+            expected += chances[row, action] * values[row, action] if chances[row, action] else 0.0
+        targets[row] = reward[row] + discount[row] * expected
+    return targets
+
+
+@kernel
 def lambda_targets(
     reward: Array,
     discount: Array,

@@ -8,7 +8,17 @@ import yaml
 
 FOLDER = Path(str(resources.files("valueq.configs")))
 # The groups whose options are parts, in the order in which they are listed.
-PART_GROUPS = ("buffer", "target", "explore", "bonus", "features", "net", "loss", "source")
+PART_GROUPS = (
+    "backup",
+    "buffer",
+    "target",
+    "explore",
+    "bonus",
+    "features",
+    "net",
+    "loss",
+    "source",
+)
 GROUPS = ("algo", "env", "tuned", *PART_GROUPS)
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 

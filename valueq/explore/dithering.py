@@ -1,12 +1,14 @@
 """Exploration by random departures from the greedy action, on a schedule."""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from valueq.bellman import dithering
 from valueq.clock import Clock, Ramp
 from valueq.compiled import Array
+from valueq.errors import RunError
 from valueq.rewards import RewardSizes
 from valueq.settings import NonNegative, Positive, Share
 
@@ -14,7 +16,33 @@ from valueq.settings import NonNegative, Positive, Share
 UNIFORMS_AT_ONCE = 1024
 
 
-class Dithering:
+@dataclass(eq=False)
+class Exploration:
+    """The `explore` group. A rule of your own gives `probabilities`."""
+
+    rng: np.random.Generator
+
+    STATE: ClassVar[tuple[str, ...]] = ("rng",)
+
+    def probabilities(self, q: Array, legal: Array) -> Array:
+        """Returns each action's probability, 0 where it is not legal. All are (rows, actions)."""
+        raise NotImplementedError
+
+    def choose(self, q: Array, legal: Array) -> Array:
+        """Returns a legal action's index for each row of Q-values."""
+        totals = np.cumsum(self.probabilities(q, legal) * legal, axis=1)
+        if not (totals[:, -1] > 0)[legal.any(axis=1)].all():
+            raise RunError(f"{type(self).__name__} gives no legal action a probability above 0")
+        return (totals > self.rng.random((len(q), 1)) * totals[:, -1:]).argmax(axis=1)
+
+    def report(self) -> dict[str, float]:
+        """Returns measurements, by TensorBoard tag."""
+        return {}
+
+
+class Dithering(Exploration):
+    """One of the built-in rules, whose one parameter follows the schedule `strength`."""
+
     STATE = ("strength", "rng", "uniforms", "used")
 
     def __init__(self, rule: int, name: str, strength: Ramp, rng: np.random.Generator) -> None:
@@ -24,8 +52,10 @@ class Dithering:
         self.rng = rng
         self.uniforms, self.used = np.empty(0), 0
 
+    def probabilities(self, q: Array, legal: Array) -> Array:
+        return dithering.batch_probabilities(self.rule, self.strength.now(), q, legal)
+
     def choose(self, q: Array, legal: Array) -> Array:
-        """A legal action index for each row of Q-values."""
         first = self.used
         self.used += len(q)
         if self.used > self.uniforms.size:

@@ -8,8 +8,9 @@ import numpy as np
 
 from valueq.clock import Clock
 from valueq.compiled import Array
+from valueq.errors import UsageError
 from valueq.explore.bonuses import Novelty
-from valueq.explore.dithering import Dithering
+from valueq.explore.dithering import Exploration
 from valueq.learners import Learner, Report, batches
 from valueq.learners.backups import Backup, Greedy
 from valueq.learners.cadence import Cadence
@@ -48,7 +49,7 @@ class GradientQ(Learner):
     buffer: Replay
     backup: Backup
     loss: Loss
-    explore: Dithering
+    explore: Exploration
     target: TargetUpdate | None = None
     bonus: Novelty | None = None
     model: batches.Model | None = None
@@ -104,6 +105,11 @@ class GradientQ(Learner):
         return self.explore.choose(q, legal)
 
     def __post_init__(self) -> None:
+        if getattr(self.backup, "NEEDS_NEXT_ACTION", False):
+            raise UsageError(
+                "This backup needs the next action, which only a table keeps. Use algo=sarsa, "
+                "or backup=expected."
+            )
         burst = self.refits * self.gradient_steps
         self.cadence = Cadence(self.clock, self.warmup, self.train_every, burst)
         self.networks, self.actor = self.build_networks()

@@ -10,7 +10,7 @@ from valueq.bellman.targets import lambda_targets
 from valueq.clock import Clock
 from valueq.compiled import Array
 from valueq.explore.bonuses import Novelty
-from valueq.explore.dithering import Dithering
+from valueq.explore.dithering import Exploration
 from valueq.learners import Learner, Report
 from valueq.learners.cadence import Cadence
 from valueq.learners.calibration import Calibration
@@ -40,7 +40,7 @@ class ParallelQ(Learner):
     copies: int
     net: Approximator
     loss: Loss
-    explore: Dithering
+    explore: Exploration
     bonus: Novelty | None = None
     rollout_length: Size
     epochs: Size

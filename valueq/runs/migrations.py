@@ -16,6 +16,7 @@ from valueq.runs.files import open_arrays
 from valueq.runs.records import records_in
 
 _TARGETS = {
+    "valueq.learners.tabular.DynaQ": "valueq.learners.dyna.DynaQ",
     "valueq.learners.gradient.GradientQ": "valueq.learners.dqn.GradientQ",
     "valueq.learners.model_based.ModelBasedQ": "valueq.learners.dqn.GradientQ",
     "valueq.learners.parallel.ParallelQ": "valueq.learners.pqn.ParallelQ",

@@ -21,6 +21,8 @@ class Table:
     def values(self, obs: Array) -> Array:
         return look_up(self.axes, self.q, obs)
 
+    outputs = values
+
     def saved(self) -> Saved:
         return {"kind": "table", "features": self.features.describe()}, {"q": self.q}
 

@@ -1,3 +1,2 @@
 # The mean over next actions under the exploring rule, as in expected SARSA
 _target_: valueq.learners.backups.Expected
-picks: target # the network whose values give the probabilities; or online

@@ -1,3 +1,2 @@
 # The best next action, as in Q-learning and DQN
 _target_: valueq.learners.backups.Greedy
-picks: target # or online, for double Q-learning

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import settings
 
 from valueq import trainer
-from valueq.cli.composing import Composer
-from valueq.cli.overrides import tidy
 from valueq.compiled import watch_compiler
+from valueq.config.composing import Composer
+from valueq.config.overrides import tidy
 from valueq.runs.parts import Parts
 from valueq.runs.process import compute_threads
 

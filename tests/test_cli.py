@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 import valueq
-from valueq.cli import catalog
+from valueq.config import catalog
 
 SHORT = ["steps=600", "algo.warmup=200", "eval.episodes=2"]
 

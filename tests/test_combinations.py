@@ -5,8 +5,8 @@ import random
 import pytest
 
 from valueq import RunError, UsageError
-from valueq.cli import catalog
-from valueq.cli.composing import Composer
+from valueq.config import catalog
+from valueq.config.composing import Composer
 
 ENVS = ["FrozenLake-v1", "CartPole-v1", "MountainCar-v0", "Assorted-v0", "valueq/Gambler-v0"]
 KEYS = [

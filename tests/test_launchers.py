@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import valueq
-from valueq.cli.composing import Composer
-from valueq.cli.plugins import Launcher
+from valueq.config.composing import Composer
+from valueq.sweeps.launchers import Launcher
 
 SHORT = ["steps=600", "algo.warmup=200", "eval.episodes=2"]
 SWEEP = ["train", "-m", "seed=0,1", "algo.gamma=0.9,7", *SHORT, "hydra.sweep.dir=my sweep"]

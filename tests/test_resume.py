@@ -15,8 +15,8 @@ from safetensors.numpy import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import valueq
-from valueq.cli import catalog
-from valueq.cli.composing import Composer
+from valueq.config import catalog
+from valueq.config.composing import Composer
 from valueq.runs import files, folder, training
 from valueq.runs.process import Interrupted
 

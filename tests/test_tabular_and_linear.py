@@ -12,7 +12,7 @@ import valueq
 from valueq import trainer
 from valueq.bellman.losses import td_loss, through_targets
 from valueq.bellman.targets import td_targets
-from valueq.cli import catalog
+from valueq.config import catalog
 from valueq.runs import training
 from valueq.runs.exact import Truth
 from valueq.runs.policy import Policy

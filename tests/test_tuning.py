@@ -9,8 +9,8 @@ import yaml
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from valueq.cli import catalog
-from valueq.cli.tuning import request, space
+from valueq.config import catalog
+from valueq.sweeps.tuning import request, space
 
 # With one iteration per cell of the path, only 14 or more find the cliff walk's best return, -13.
 CLIFF = "algo=value_iteration env=CliffWalking-v1 eval.episodes=1 eval.max_steps=50"

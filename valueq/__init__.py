@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from valueq.errors import RunError, UsageError
 
 if TYPE_CHECKING:
-    from valueq.cli.api import train
+    from valueq.api import train
     from valueq.runs.policy_file import load
 
 __version__ = "0.1.0"
 __all__ = ["RunError", "UsageError", "load", "train"]
 
 # Imported on first use, so that `valueq --help` waits for neither Hydra nor Numba.
-_HOMES = {"train": "valueq.cli.api", "load": "valueq.runs.policy_file"}
+_HOMES = {"train": "valueq.api", "load": "valueq.runs.policy_file"}
 
 
 def __getattr__(name: str) -> Any:

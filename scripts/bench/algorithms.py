@@ -5,7 +5,7 @@ from pathlib import Path
 
 from measures import HERE, python
 
-from valueq.cli import catalog
+from valueq.config import catalog
 
 # Beyond this many times its floor, a row needs a reason in docs/performance.md.
 MOST = 3

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from valueq.cli.composing import Composer
-from valueq.cli.pool import Pool, Task
+from valueq.config.composing import Composer
 from valueq.runs.folder import Run, read_result
+from valueq.sweeps.pool import Pool, Task
 
 
 def fresh(count: int, first: int = 1000) -> range:

@@ -1,1 +1,1 @@
-"""The commands, and the composing of configs. Only this package imports Hydra."""
+"""The commands: their arguments, and what they print."""

@@ -1,7 +1,7 @@
 """`valueq list`"""
 
-from valueq.cli import catalog
 from valueq.cli.arguments import Parser
+from valueq.config import catalog
 
 HELP = """\
 Usage: valueq list

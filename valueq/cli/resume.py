@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> None:
         _resume_run(folder, settings(lines, "steps").get("steps"))
     else:
         from valueq.cli import sweep
-        from valueq.cli.composing import Composer
+        from valueq.config.composing import Composer
 
         hydra = [line for line in lines if line.lstrip("+").startswith(_LAUNCHER_KEYS)]
         steps = settings([line for line in lines if line not in hydra], "steps").get("steps")

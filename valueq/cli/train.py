@@ -36,8 +36,8 @@ Examples
 
 def main(arguments: list[str]) -> None:
     # Imported here, so that --help need not wait for them.
-    from valueq.cli.composing import Composer
-    from valueq.cli.overrides import tidy
+    from valueq.config.composing import Composer
+    from valueq.config.overrides import tidy
     from valueq.runs.folder import config_text
 
     options = _parse(arguments)

@@ -13,11 +13,11 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from valueq.cli import overrides
-from valueq.cli.composing import Composer, safe_name
-from valueq.cli.pool import Jobs, Outcome, Task, attempt, sharing_cores
+from valueq.config import overrides
+from valueq.config.composing import Composer, safe_name
 from valueq.errors import RunError, UsageError
 from valueq.runs import folder as files
+from valueq.sweeps.pool import Jobs, Outcome, Task, attempt, sharing_cores
 
 log = logging.getLogger("valueq")
 

@@ -54,4 +54,4 @@ def resume(folder: Path, trials: object, workers: int | None) -> None:
 def _study() -> ModuleType:
     if not find_spec("optuna"):
         raise missing_extra("valueq tune", "tune")
-    return import_module("valueq.cli.tuning.study")
+    return import_module("valueq.sweeps.tuning.study")

@@ -11,11 +11,11 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, Trial, TrialState
 
-from valueq.cli.pool import Jobs, Outcome, Pool, Task
-from valueq.cli.tuning import space
-from valueq.cli.tuning.request import Request
 from valueq.errors import UsageError
 from valueq.runs import checkpoint
+from valueq.sweeps.pool import Jobs, Outcome, Pool, Task
+from valueq.sweeps.tuning import space
+from valueq.sweeps.tuning.request import Request
 
 JOURNAL = "study.log"
 # So many trials must have run on a seed before their median says anything.

@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from valueq.cli import catalog, overrides
-from valueq.cli.composing import Composer
+from valueq.config import catalog, overrides
+from valueq.config.composing import Composer
 from valueq.runs.files import replacing
 from valueq.runs.folder import config_text
 

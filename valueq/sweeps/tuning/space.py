@@ -10,7 +10,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from valueq.cli import overrides
+from valueq.config import overrides
 from valueq.errors import UsageError
 
 # Further digits are noise, and a preset is for people to read.

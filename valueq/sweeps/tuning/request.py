@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from valueq.cli import catalog, overrides
 from valueq.cli.arguments import settings
-from valueq.cli.composing import Composer
+from valueq.config import catalog, overrides
+from valueq.config.composing import Composer
 from valueq.errors import UsageError
 from valueq.runs.folder import flatten
 from valueq.settings import Seed, Size, checked

@@ -11,16 +11,17 @@ from typing import Any
 from optuna.trial import FrozenTrial, TrialState
 
 from valueq.cli import display
-from valueq.cli.composing import Composer
-from valueq.cli.pool import Pool, Task, sharing_cores
-from valueq.cli.tuning import REQUEST, preset, request, space
-from valueq.cli.tuning.request import Request
-from valueq.cli.tuning.trials import Trials
+from valueq.cli.tuning import REQUEST
+from valueq.config.composing import Composer
 from valueq.errors import RunError, UsageError
 from valueq.runs import folder as files
 from valueq.runs.files import read_json, write_json
 from valueq.runs.process import Interrupted
 from valueq.settings import Size, checked
+from valueq.sweeps.pool import Pool, Task, sharing_cores
+from valueq.sweeps.tuning import preset, request, space
+from valueq.sweeps.tuning.request import Request
+from valueq.sweeps.tuning.trials import Trials
 
 
 def start(lines: list[str], config_dirs: list[str], workers: int | None) -> None:

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Sequence
 
-from valueq.cli.composing import Composer
-from valueq.cli.overrides import quoted, tidy
+from valueq.config.composing import Composer
+from valueq.config.overrides import quoted, tidy
 from valueq.runs.folder import Run
 from valueq.runs.training import run
 

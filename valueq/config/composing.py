@@ -23,8 +23,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from valueq.cli import catalog, mistakes, overrides
-from valueq.cli.config_source import UserFolder
+from valueq.config import catalog, mistakes, overrides
+from valueq.config.hydra_adapter import UserFolder
 from valueq.errors import UsageError
 
 PRIMARY = "train"

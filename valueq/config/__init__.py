@@ -1,0 +1,1 @@
+"""Composing a config from YAML files and overrides, with Hydra."""

@@ -1,0 +1,1 @@
+"""A search for settings with Optuna, which ends in a preset."""

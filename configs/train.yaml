@@ -1,4 +1,4 @@
-# Later entries win, and the command line wins over all.
+# Later entries win, and the command line wins over all. Built-in presets yield to a user's files.
 defaults:
   - _self_
   # An algorithm chooses the parts that it has.
@@ -41,11 +41,3 @@ eval:
 
 checkpoint:
   every: null # steps; null is every 10 s if that is cheap, and 0 is at a stop only
-
-# Blank lets valueq name the folders.
-hydra:
-  run:
-    dir: ""
-  sweep:
-    dir: ""
-    subdir: ""

@@ -2,6 +2,7 @@ import json
 import shlex
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import optuna
 import pytest
@@ -10,7 +11,9 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from valueq.config import catalog
+from valueq.sweeps.tasks import Outcome, Task
 from valueq.sweeps.tuning import request, space
+from valueq.sweeps.tuning.trials import Trials
 
 # With one iteration per cell of the path, only 14 or more find the cliff walk's best return, -13.
 CLIFF = "algo=value_iteration env=CliffWalking-v1 eval.episodes=1 eval.max_steps=50"
@@ -129,3 +132,35 @@ def test_mistakes_are_refused_before_any_trial(cli, words, cause):
     assert status == 2
     assert cause in err
     assert not Path("outputs").exists()
+
+
+def test_a_trial_is_judged_by_its_current_mean_and_not_its_best():
+    returns = [[10, 10, 10]] * 4 + [[30, -20, 99], [10, 12, 0]]
+    asked = request.Request([], [], ["algo.lr=interval(0,1)"], 6, 3, 1, 0)
+
+    def run(waiting):
+        while waiting:
+            name, _ = waiting.popleft()
+            trial, seed = (int(word.partition("=")[2]) for word in name.split(","))
+            yield name, Outcome("finished", result={"eval": {"mean": returns[trial][seed]}})
+
+    search = Trials(asked, Path(), lambda values: Task(Path()))
+    ended = list(search.run(SimpleNamespace(workers=[None], run=run)))
+    assert [(each.is_complete, each.seeds) for each in ended[4:]] == [(False, 2), (True, 3)]
+
+
+@pytest.mark.parametrize(
+    "name", ["conf/tuned/best.yaml", "study.log", "tune.json", "sweep.json", "trials/notes.txt"]
+)
+def test_a_search_overwrites_no_file_of_the_users(cli, name):
+    mine = Path("search", name)
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    status, _, err = cli("tune", *TABLE.split())
+    assert (status, "already holds" in err) == (2, True)
+    assert [path.read_text() for path in Path("search").rglob("*") if path.is_file()] == ["mine"]
+
+
+def test_a_users_search_file_gives_the_ranges():
+    Path("search.yaml").write_text("net=standard:\n  algo.n_step: range(1,4)")
+    assert request.read([], ["."])[0].ranges == ["algo.n_step=range(1,4)"]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from valueq.config.composing import Composer
 from valueq.config.overrides import quoted, tidy
 from valueq.runs.folder import Run
+from valueq.runs.process import environment_variables
 from valueq.runs.training import run
 
 
@@ -26,4 +27,5 @@ def train(
     lines = [f"{key}={quoted(os.fspath(name))}" for key, name in chosen.items() if name is not None]
     lines += map(tidy, overrides)
     job = Composer([os.fspath(config_dir)] if config_dir else []).job(lines)
-    return run(job.config, job.folder.absolute())
+    with environment_variables(job.environment):
+        return run(job.config, job.folder.absolute())

@@ -40,7 +40,7 @@ _PLAIN_TYPES = {
 
 
 def checked(key: str, value: Any, kind: Any) -> Any:
-    """`value` as the type `kind`, so that 1e5 is a count; or an error saying what `key` takes."""
+    """Returns `value` as the type `kind`, so that 1e5 is a count, or says what `key` takes."""
     try:
         return msgspec.convert(value, kind, strict=False)
     except (msgspec.ValidationError, TypeError):
@@ -59,7 +59,7 @@ def _describe(kind: Any) -> str:
 
 
 def locate(key: str, path: Any) -> Any:
-    """The module, class or function at a dotted path, such as a `_target_`."""
+    """Returns the module, class or function at a dotted path, such as a `_target_`."""
     if not isinstance(path, str):
         raise UsageError(f"{key} needs a _target_, such as my_module.MyClass.")
     try:

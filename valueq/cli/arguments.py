@@ -16,7 +16,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def settings(lines: list[str], *known: str) -> dict[str, Any]:
-    """`key=value` arguments. A value is a number if it reads as one, as 1e5 and 100_000 do."""
+    """Reads `key=value` arguments. A value that reads as a number, such as 1e5, becomes one."""
     given: dict[str, Any] = {}
     for line in lines:
         key, equals, text = line.partition("=")

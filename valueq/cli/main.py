@@ -1,7 +1,6 @@
 """The `valueq` command: picks a subcommand, and turns errors into messages and exit statuses."""
 
 import gc
-import logging
 import os
 import signal
 import sys
@@ -9,6 +8,7 @@ from importlib import import_module
 
 import valueq
 from valueq.errors import RunError, UsageError, suggestion
+from valueq.runs.process import prepare_process
 
 # Each module has `HELP` and `main(arguments)`, and is imported only when its command is run.
 COMMANDS = {
@@ -49,15 +49,6 @@ def main() -> None:
     sys.exit(status)
 
 
-def prepare_process() -> None:
-    # Importing torch and Numba makes a million lasting objects, which the default would scan often.
-    gc.set_threshold(1_000_000)
-    log = logging.getLogger("valueq")
-    log.addHandler(_StandardError())
-    log.setLevel(logging.INFO)
-    log.propagate = False
-
-
 def dispatch(arguments: list[str]) -> int:
     try:
         _run_command(arguments)
@@ -93,10 +84,3 @@ def _run_command(arguments: list[str]) -> None:
 def _complain(message: object, status: int) -> int:
     print(f"valueq: {message}", file=sys.stderr)
     return status
-
-
-class _StandardError(logging.Handler):
-    """Looks the stream up each time, because a progress bar replaces it while it is shown."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)

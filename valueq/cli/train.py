@@ -21,7 +21,7 @@ Trains an agent, and writes its curves, result and policy to a new folder under 
   -j, --jobs N              at most N runs of a sweep at a time
   hydra/launcher=NAME       run a sweep elsewhere: ray, or submitit_slurm
   -c, --cfg job             print the config and stop
-  -cd, --config-dir DIR     also look for YAML files in DIR
+  -cd, --config-dir DIR     look for YAML files in DIR first
   -cn, --config-name NAME   start from another config, such as a run's own
 
 Examples
@@ -38,24 +38,28 @@ def main(arguments: list[str]) -> None:
     # Imported here, so that --help need not wait for them.
     from valueq.config.composing import Composer
     from valueq.config.overrides import tidy
-    from valueq.runs.folder import config_text
+    from valueq.runs.process import environment_variables
 
     options = _parse(arguments)
     lines = [tidy(line) for line in options.overrides]
     composer = Composer(options.config_dir, options.config_name)
     if options.cfg:
-        print(config_text(composer.job(lines).config), end="")
+        from valueq.runs.folder import config_text
+
+        print(config_text(composer.compose(lines)[1]), end="")
     elif options.multirun:
         from valueq.cli import sweep
 
         sweep.start(composer, lines, options.jobs)
     else:
         job = composer.job(lines)
-        from valueq.cli import display
-        from valueq.runs.training import run
+        with environment_variables(job.environment):
+            # Only now, because NumPy and Numba read their variables as they are imported.
+            from valueq.cli import display
+            from valueq.runs.training import run
 
-        with display.progress() as show:
-            finished = run(job.config, job.folder, show)
+            with display.progress() as show:
+                finished = run(job.config, job.folder, show)
         display.summary(finished)
 
 

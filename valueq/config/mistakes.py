@@ -1,21 +1,24 @@
 """Hydra's complaints, retold as a cause and a cure."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from valueq.config import catalog
+from valueq.config.hydra_adapter import Loader
+from valueq.config.layers import Key
 from valueq.errors import UsageError, missing_extra, suggestion
+from valueq.yaml_files import DEEPEST, MOST_REPEATED_VALUES
 
 _LAUNCHER_EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
 
-def check_choices(loader: ConfigLoaderImpl, parsed: list[Override]) -> None:
-    """Before composing, because Hydra passes over a mistyped preset in silence."""
+def check_choices(loader: Loader, parsed: list[Override]) -> None:
+    """Refuses options that do not exist, since Hydra passes over a mistyped preset in silence."""
     draws = any(override.input_line == "source=draws" for override in parsed)
     for override in parsed:
         group = override.key_or_group
@@ -26,28 +29,65 @@ def check_choices(loader: ConfigLoaderImpl, parsed: list[Override]) -> None:
                 f"{override.input_line} gives several values. Add -m to sweep over them, "
                 "or write a list in brackets, as in net.hidden=[64,64]."
             )
-        if group == "hydra.mode" or (group == "hydra.job.chdir" and override.value()):
-            raise UsageError(f"valueq does not use {group}. Remove it; for a sweep, add -m.")
         if group not in ("algo", "tuned", *catalog.PART_GROUPS) or override.is_delete():
             continue
         name = str(override.value())
-        if loader.repository.config_exists(f"{group}/{name}"):
+        if loader.has_file(f"{group}/{name}"):
             continue
         known = sorted({*loader.get_group_options(group), *catalog.options(group)})
         hint = suggestion(name, known) or " See: valueq list"
         raise UsageError(f"There is no {group}={name}.{hint}")
 
 
+def check_interpolations(config: dict[str, Any]) -> None:
+    """Refuses interpolations that multiply, as aliases can, before they are resolved."""
+    references = dict(_references(config))
+    pending = [target for targets in references.values() for target in targets]
+    below: dict[Key, list[list[Key]]] = {}
+    repeated = 0
+    while pending and repeated <= MOST_REPEATED_VALUES:
+        target = pending.pop()
+        if target not in below:
+            below[target] = [
+                each for key, each in references.items() if key[: len(target)] == target
+            ]
+        repeated += len(below[target])
+        pending += [further for targets in below[target] for further in targets]
+    if pending:
+        raise UsageError(
+            "The config's interpolations refer to each other in a circle, or repeat more than "
+            f"{MOST_REPEATED_VALUES:,} values, which is the limit."
+        )
+
+
+def _references(node: Any, key: Key = ()) -> Iterator[tuple[Key, list[Key]]]:
+    """Yields the key of each value, with the keys that its interpolations name."""
+    if isinstance(node, dict | list):
+        for name, inner in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from _references(inner, (*key, str(name)))
+        return
+    named = re.findall(r"\$\{\s*(?:oc\.select:\s*)?(\.*)([\w.\[\]-]+)\s*[,}]", str(node))
+    yield key, [(*key[: -len(dots)], *re.findall(r"[\w-]+", path)) for dots, path in named]
+
+
 def explain(
     error: Exception, parsed: list[Override], load: Callable[[Sequence[str]], DictConfig]
 ) -> UsageError:
+    """Returns the error to show for one that composing raised."""
+    if isinstance(error, RecursionError):
+        return UsageError(
+            "The config has no end: its files extend each other in a circle, or something in them "
+            f"nests more than {DEEPEST} levels deep, which is the limit."
+        )
+    if isinstance(error, KeyError):
+        return UsageError(f"hydra.job.env_copy names {error}, which is not set here.")
     message = str(error).strip() or str(error.__cause__)
+    for name, extra in _LAUNCHER_EXTRAS.items():
+        if f"find 'hydra/launcher/{name}'" in message:
+            return missing_extra(f"hydra/launcher={name}", extra)
     for override in parsed:
         if message.startswith(f"Could not override '{override.key_or_group}'"):
             return _unknown_key(override, parsed, load)
-        name = str(override.value())
-        if name in _LAUNCHER_EXTRAS and f"find 'hydra/launcher/{name}'" in message:
-            return missing_extra(f"hydra/launcher={name}", _LAUNCHER_EXTRAS[name])
     if error.__cause__ and str(error.__cause__) not in message:
         message += f": {error.__cause__}"
     return UsageError(message.split("\n\nConfig search path")[0].split("\n    full_key")[0])
@@ -63,7 +103,7 @@ def _unknown_key(
     except HydraException:
         return UsageError(f"There is no key {key}.")
     group, _, leaf = key.partition(".")
-    if key.startswith("env.kwargs."):
+    if key.startswith(("env.kwargs.", "hydra.job.env_set.")):
         return UsageError(f"A new key needs a plus: +{override.input_line}")
     if group in catalog.PART_GROUPS:
         for option, keys in catalog.keys_by_option(group).items():

@@ -9,6 +9,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from valueq.errors import UsageError
+from valueq.yaml_files import DEEPEST, too_deep
 
 MOST_JOBS = 100_000
 # These take one path, in which a comma, a bracket or a space is only text.
@@ -43,6 +44,8 @@ def parse(overrides: Iterable[str], loader: object = None) -> list[Override]:
     parser = OverridesParser.create(loader)  # type: ignore[arg-type]
     parsed = []
     for override in overrides:
+        if _depth(override) > DEEPEST:
+            raise too_deep(f"{override[:40]}...")
         try:
             parsed += parser.parse_overrides([override])
         except HydraException:
@@ -53,8 +56,14 @@ def parse(overrides: Iterable[str], loader: object = None) -> list[Override]:
     return parsed
 
 
+def _depth(override: str) -> int:
+    """Returns how deep an override nests, by the dots in its key and the brackets in its value."""
+    steps = ((each in "[{(") - (each in "]})") for each in override)
+    return override.partition("=")[0].count(".") + max(itertools.accumulate(steps, initial=0))
+
+
 def combinations(parsed: list[Override]) -> list[tuple[list[str], list[str]]]:
-    """For each job of a sweep, all its overrides and those among them that vary."""
+    """Returns, for each job of a sweep, all its overrides and those among them that vary."""
     columns = [alternatives(override) for override in parsed]
     rows = list(itertools.islice(itertools.product(*columns), MOST_JOBS + 1))
     if not 0 < len(rows) <= MOST_JOBS:
@@ -64,6 +73,7 @@ def combinations(parsed: list[Override]) -> list[tuple[list[str], list[str]]]:
 
 
 def alternatives(override: Override) -> list[str]:
+    """Returns one plain override for each value of a sweep."""
     line = str(override.input_line)
     if not override.is_sweep_override():
         return [line]

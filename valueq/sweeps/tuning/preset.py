@@ -10,6 +10,8 @@ from valueq.runs.files import replacing
 from valueq.runs.folder import config_text
 
 NAME = "best"
+FILE = Path("conf", "tuned", f"{NAME}.yaml")
+_CHOOSING = (*catalog.GROUPS, "env.id", "env._target_")
 
 
 def write(
@@ -23,16 +25,16 @@ def write(
         str(each.input_line)
         for each in overrides.parse(lines)
         if each.key_or_group != "tuned"
-        and (each.is_delete() or each.key_or_group in (*catalog.GROUPS, "env.id", "env._target_"))
+        and (each.is_delete() or each.is_hydra_override() or each.key_or_group in _CHOOSING)
     ]
-    wanted, plain = (composer.job(each).config for each in (lines, [*choosing, "tuned=none"]))
+    wanted, plain = (composer.compose(each)[1] for each in (lines, [*choosing, "tuned=none"]))
     del wanted["choices"]
-    path = folder / "conf" / "tuned" / f"{NAME}.yaml"
+    path = folder / FILE
     path.parent.mkdir(parents=True, exist_ok=True)
     header = "".join(f"# {line}\n" for line in ("@package _global_", *comments))
     with replacing(path) as partial:
         partial.write_text(header + config_text(_changes(wanted, plain)), encoding="utf-8")
-    places = [word for each in (*composer.config_dirs, folder / "conf") for word in ("-cd", each)]
+    places = [word for each in (folder / "conf", *composer.config_dirs) for word in ("-cd", each)]
     return path, shlex.join(["valueq", "train", *map(str, places), *choosing, f"tuned={NAME}"])
 
 

@@ -18,7 +18,7 @@ DIGITS = 3
 
 
 def distributions(ranges: list[str]) -> dict[str, BaseDistribution]:
-    """By key, with any + that it was given."""
+    """Returns the distribution of each range by its key, which keeps any + it was given."""
     space = {}
     for override in overrides.parse(ranges):
         try:

@@ -2,140 +2,86 @@
 
 import shlex
 from collections import deque
-from contextlib import closing
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
-from statistics import fmean, median
-from typing import Any
 
-from optuna.trial import FrozenTrial, TrialState
-
-from valueq.cli import display
-from valueq.cli.tuning import REQUEST
 from valueq.config.composing import Composer
-from valueq.errors import RunError, UsageError
+from valueq.errors import UsageError
 from valueq.runs import folder as files
-from valueq.runs.files import read_json, write_json
-from valueq.runs.process import Interrupted
-from valueq.settings import Size, checked
-from valueq.sweeps.pool import Pool, Task, sharing_cores
-from valueq.sweeps.tuning import preset, request, space
+from valueq.runs.files import write_json
+from valueq.runs.process import Interrupted, environment_variables
+from valueq.sweeps.plan import PLAN
+from valueq.sweeps.pool import Pool
+from valueq.sweeps.tasks import Jobs, Outcome, Task, sharing_cores
+from valueq.sweeps.tuning import REQUEST, preset, space
 from valueq.sweeps.tuning.request import Request
-from valueq.sweeps.tuning.trials import Trials
+from valueq.sweeps.tuning.trials import JOURNAL, TRIALS, Ended, Trials
 
-
-def start(lines: list[str], config_dirs: list[str], workers: int | None) -> None:
-    asked, folder = request.read(lines, config_dirs)
-    if (folder / REQUEST).exists():
-        raise UsageError(
-            f"{folder} already holds a search. Go on with: valueq resume {shlex.quote(str(folder))}"
-        )
-    search = Search(asked, folder)
-    with closing(Pool(workers, max(asked.trials, 2 * asked.confirm))) as pool:
-        search.check()
-        search.run(pool)
-
-
-def resume(folder: Path, trials: object, workers: int | None) -> None:
-    asked = Request(**read_json(folder / REQUEST))
-    asked.trials = asked.trials if trials is None else checked("trials", trials, Size)
-    with closing(Pool(workers, max(asked.trials, 2 * asked.confirm))) as pool:
-        Search(asked, folder).run(pool)
+CONFIRM = "confirm"
+# The name of the settings that a search starts from, where they are compared with its winner.
+START = "start"
 
 
 class Search:
-    def __init__(self, asked: Request, folder: Path) -> None:
+    def __init__(self, asked: Request, folder: Path, workers: int | None) -> None:
         self.asked = asked
         self.folder = folder
         self.composer = Composer(asked.config_dirs)
-
-    def compose(self, values: list[str]) -> dict[str, Any]:
-        """Only the final policy is scored, so there are no evaluations on the way unless asked."""
-        config = self.composer.job([*self.asked.fixed, *values]).config
-        if config["eval"]["every"] is None and config["eval"]["target"] is None:
-            config["eval"]["every"] = 0
-        return sharing_cores(config)
+        self.pool = Pool(workers, max(asked.trials, 2 * asked.confirm))
+        first = asked.first_seed + asked.seeds
+        self.fresh_seeds = range(first, first + asked.confirm)
 
     def check(self) -> None:
-        """So that a mistake ends the search at once, and not each trial in turn."""
-        from valueq.runs.training import check
-
+        """Refuses a folder in use, and a mistake that would otherwise end each trial in turn."""
+        written = (REQUEST, JOURNAL, TRIALS, CONFIRM, preset.FILE, preset.FILE.with_suffix(".yml"))
+        for name in (*written, files.CONFIG, PLAN):
+            if (self.folder / name).exists():
+                resume = f"valueq resume {shlex.quote(str(self.folder))}"
+                raise UsageError(
+                    f"{self.folder} already holds {name}, and a search overwrites nothing. Choose "
+                    f"another hydra.sweep.dir, or, if valueq wrote it, go on with: {resume}"
+                )
         for key in space.distributions(self.asked.ranges):
-            self.compose([f"{key}=1"])
-        check(self.compose([]))
+            self._task([f"{key}=1"])
+        start = self._task([])
+        with environment_variables(start.environment):
+            from valueq.runs.training import check
 
-    def run(self, pool: Pool) -> None:
-        with files.held(self.folder):
+            check(start.config or {})
+
+    @contextmanager
+    def opened(self) -> Iterator[Trials]:
+        """Holds the folder and the workers, and gives the trials to run."""
+        with files.held(self.folder), closing(self.pool):
             write_json(self.folder / REQUEST, asdict(self.asked))
             try:
-                winner = self._search(pool)
-                scores = self._confirm(pool, winner)
+                yield Trials(self.asked, self.folder, self._task)
             except Interrupted as stop:
                 raise stop.resumable_in(self.folder) from None
-            self._conclude(winner, scores)
 
-    def _search(self, pool: Pool) -> FrozenTrial:
-        trials = Trials(self.asked, self.folder, self.compose)
-        for trial in trials.run(pool):
-            print(f"{len(trials.done())} of {self.asked.trials}  {_describe(trial)}", flush=True)
-        if all(trial.state != TrialState.COMPLETE for trial in trials.done()):
-            raise RunError(f"No trial finished. The last: {_describe(trials.done()[-1])}")
-        return trials.study.best_trial
+    def confirm(self, winner: Ended) -> Iterator[tuple[str, Outcome]]:
+        """Yields the runs of the start and of the winner on fresh seeds, each with its side's name.
 
-    def _confirm(self, pool: Pool, winner: FrozenTrial) -> dict[str, list[float]]:
-        """The best of many noisy scores flatters its settings; fresh seeds do not."""
-        first = self.asked.first_seed + self.asked.seeds
-        seeds = range(first, first + self.asked.confirm)
-        print(
-            f"Confirming {winner.user_attrs['name']} on seeds {seeds[0]} to {seeds[-1]}.",
-            flush=True,
-        )
-        sides = {"start": [], winner.user_attrs["name"]: space.as_overrides(winner.params)}
-        configs = {side: self.compose(values) for side, values in sides.items()}
-        waiting = deque(
-            (
-                side,
-                Task(
-                    self.folder / "confirm" / f"{side},seed={seed}", config | {"seed": seed}, True
-                ),
-            )
-            for seed in seeds
-            for side, config in configs.items()
-        )
-        scores: dict[str, list[float]] = {side: [] for side in sides}
-        for side, outcome in pool.run(waiting):
-            if outcome.result:
-                scores[side].append(outcome.result["eval"]["mean"])
-            elif outcome.status != "interrupted":
-                print(f"A run of {side} did not finish: {outcome.message}", flush=True)
-        return scores
+        The best of many noisy scores flatters its settings; fresh seeds do not.
+        """
+        waiting: Jobs = deque()
+        for seed in self.fresh_seeds:
+            for side, values in ((START, []), (winner.name, winner.values)):
+                task = self._task([*values, f"seed={seed}"])
+                folder = self.folder / CONFIRM / f"{side},seed={seed}"
+                waiting.append((side, replace(task, folder=folder)))
+        return self.pool.run(waiting)
 
-    def _conclude(self, winner: FrozenTrial, scores: dict[str, list[float]]) -> None:
-        (before, after), count = scores.values(), self.asked.confirm
-        rows = [(side, f"{len(each)} of {count}", *_figures(each)) for side, each in scores.items()]
-        display.table(("on fresh seeds", "finished", "mean", "median", "worst"), rows)
-        if len(after) < len(before) or (before and fmean(after) <= fmean(before)):
-            print(
-                "The winner did no better than the start. More seeds per trial would cut the luck."
-            )
-        comments = [
-            f"{side}: mean return {mean} on {runs} fresh seeds" for side, runs, mean, *_ in rows
-        ]
-        lines = [*self.asked.fixed, *space.as_overrides(winner.params)]
-        path, command = preset.write(self.composer, lines, self.folder, comments[::-1])
-        print(f"Wrote {path}. To use it:\n  {command}")
+    def write_preset(self, winner: Ended, comments: list[str]) -> tuple[Path, str]:
+        """Returns the preset's file, and the command that trains with it."""
+        lines = [*self.asked.fixed, *winner.values]
+        return preset.write(self.composer, lines, self.folder, comments)
 
-
-def _describe(trial: FrozenTrial) -> str:
-    values = " ".join(space.as_overrides(trial.params))
-    if "error" in trial.user_attrs:
-        return f"{trial.user_attrs['name']}  {values}  {trial.user_attrs['error']}"
-    seeds = max(trial.intermediate_values)
-    fate = f"over {seeds}" if trial.state == TrialState.COMPLETE else f"dropped after {seeds}"
-    score = display.number(trial.intermediate_values[seeds])
-    return f"{trial.user_attrs['name']}  return {score}, {fate}  {values}"
-
-
-def _figures(scores: list[float]) -> list[str]:
-    figures = (fmean(scores), median(scores), min(scores)) if scores else ()
-    return [*map(display.number, figures)] or ["-"] * 3
+    def _task(self, values: list[str]) -> Task:
+        """Only the final policy is scored, so there are no evaluations on the way unless asked."""
+        hydra, config = self.composer.compose([*self.asked.fixed, *values])
+        if config["eval"]["every"] is None and config["eval"]["target"] is None:
+            config["eval"]["every"] = 0
+        return Task(self.folder, sharing_cores(config), again=True, environment=hydra.environment())

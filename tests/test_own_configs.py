@@ -88,7 +88,7 @@ CASES = {
         {"algo.gamma": 0.5},
     ),
     "an env file mixes its keys with the run's": (
-        {"env/pong.yml": "defaults: [ALE]\nid: ALE/Pong-v5\nsteps: 7"},
+        {"env/pong.YML": "defaults: [ALE]\nid: ALE/Pong-v5\nsteps: 7"},
         "env=pong",
         {"env.id": "ALE/Pong-v5", "steps": 7, "env.kwargs.frameskip": 1},
     ),
@@ -149,6 +149,8 @@ def test_an_algorithm_that_only_extends_another_is_that_one():
     [
         ({"env/a.yaml": "", "env/a.yml": ""}, "env=a", "Keep one"),
         ({"env/a.yaml": "seed: 1\nseed: 2"}, "env=a", "line 2: seed is set a second time"),
+        ({"env/a.yaml": "kwargs:\n\tsize: 1"}, "env=a", "Replace tabs"),
+        ({"train.yaml": "buffer: prioritized"}, "", "override /buffer: prioritized"),
         ({"env/a.yaml": "- 1"}, "env=a", "key: value"),
         ({"env/a.yaml": b"id: caf\xe9 noir"}, "env=a", "UTF-8"),
         ({"env/a.yaml": BOMB}, "env=a", "10,000"),

@@ -44,7 +44,9 @@ def parse(content: bytes, name: object) -> Any:
             raise too_deep(name) from None
         place = f", at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
-        raise UsageError(f"{name} is not valid YAML{place}: {cause}.") from None
+        has_odd_spaces = b"\t" in content or "\N{NO-BREAK SPACE}".encode() in content
+        cure = " Replace tabs and no-break spaces with plain spaces." if has_odd_spaces else ""
+        raise UsageError(f"{name} is not valid YAML{place}: {cause}.{cure}") from None
     except yaml.YAMLError as error:
         cause = str(error).splitlines()[0]
         raise UsageError(f"{name} is not valid YAML: {cause}. Save it as UTF-8 text.") from None

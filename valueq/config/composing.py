@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-import yaml
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import setup_globals
-from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from valueq.config import catalog, mistakes, overrides
@@ -84,20 +82,14 @@ class Composer:
         load = functools.partial(self.loader.load, self.primary)
         try:
             tree, layers = load(lines)
+            mistakes.check_files(layers)
             if "env" not in typed and (first := self._env_lines(tree, layers, set(typed))):
                 tree, layers = load(lines := [*first, *lines])
             if "tuned" not in typed and (first := self._inherited_preset(tree, layers)):
                 tree, layers = load([*first, *lines])
         except UsageError:
             raise
-        except (
-            HydraException,
-            yaml.YAMLError,
-            ValueError,
-            OSError,
-            KeyError,
-            RecursionError,
-        ) as error:
+        except Exception as error:  # Hydra, OmegaConf and PyYAML raise many kinds for bad input.
             raise mistakes.explain(error, parsed, lambda some: load(some)[0]) from None
         return tree, layers
 

@@ -1,6 +1,7 @@
 """Finding and reading one config file, in the forms that people write them in."""
 
 import re
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from valueq import yaml_files
 from valueq.config import catalog
 from valueq.errors import UsageError
 
-SUFFIXES = (".yaml", ".yml")
+SUFFIXES = (".yaml", ".yml", ".YAML", ".YML")
 # A name with this ending reaches a built-in file even where a user's file has taken its place.
 BUILT_IN = ".built-in"
 _GLOBAL = "_global_"
@@ -21,9 +22,11 @@ def find(folder: Path, name: str) -> Path | None:
     if folder == catalog.FOLDER:
         name = name.removesuffix(BUILT_IN)
     names = [name] if name.endswith(SUFFIXES) else [name + suffix for suffix in SUFFIXES]
-    paths = [path for path in (folder / each.lstrip("/") for each in names) if path.is_file()]
-    if len(paths) > 1:
-        raise UsageError(f"Both {paths[0]} and {paths[1].name} exist. Keep one of them.")
+    places = (folder / each.lstrip("/") for each in names)
+    paths = [path for path in places if isfile(path)]  # noqa: PTH113  Path raises on a long name.
+    for other in paths[1:]:
+        if not other.samefile(paths[0]):  # Some file systems ignore case.
+            raise UsageError(f"Both {paths[0]} and {other.name} exist. Keep one of them.")
     return paths[0] if paths else None
 
 

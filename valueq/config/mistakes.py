@@ -1,5 +1,6 @@
 """Hydra's complaints, retold as a cause and a cure."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from valueq.config import catalog
 from valueq.config.hydra_adapter import Loader
-from valueq.config.layers import Key
+from valueq.config.layers import Key, Layer
 from valueq.errors import UsageError, missing_extra, suggestion
 from valueq.yaml_files import DEEPEST, MOST_REPEATED_VALUES
 
@@ -37,6 +38,17 @@ def check_choices(loader: Loader, parsed: list[Override]) -> None:
         known = sorted({*loader.get_group_options(group), *catalog.options(group)})
         hint = suggestion(name, known) or " See: valueq list"
         raise UsageError(f"There is no {group}={name}.{hint}")
+
+
+def check_files(layers: Sequence[Layer]) -> None:
+    """Refuses `buffer: prioritized` outside a defaults list, where it would choose nothing."""
+    for layer, group in itertools.product(layers, catalog.GROUPS):
+        name = layer.values.get((group,))
+        if isinstance(name, str) and "${" not in name:
+            raise UsageError(
+                f"In {layer.name}, {group}: {name} chooses nothing. "
+                f"Write it in the defaults list: - override /{group}: {name}"
+            )
 
 
 def check_interpolations(config: dict[str, Any]) -> None:
@@ -79,9 +91,11 @@ def explain(
             "The config has no end: its files extend each other in a circle, or something in them "
             f"nests more than {DEEPEST} levels deep, which is the limit."
         )
-    if isinstance(error, KeyError):
+    if type(error) is KeyError:
         return UsageError(f"hydra.job.env_copy names {error}, which is not set here.")
     message = str(error).strip() or str(error.__cause__)
+    if "NoneType" in message and any("sweeper.params" in each.key_or_group for each in parsed):
+        return UsageError("hydra.sweeper.params is for files, as in seed: 0,1. Or type seed=0,1.")
     for name, extra in _LAUNCHER_EXTRAS.items():
         if f"find 'hydra/launcher/{name}'" in message:
             return missing_extra(f"hydra/launcher={name}", extra)
@@ -100,7 +114,7 @@ def _unknown_key(
     groups = catalog.GROUPS
     try:
         config = load([str(other.input_line) for other in parsed if other.key_or_group in groups])
-    except HydraException:
+    except (HydraException, UsageError):
         return UsageError(f"There is no key {key}.")
     group, _, leaf = key.partition(".")
     if key.startswith(("env.kwargs.", "hydra.job.env_set.")):

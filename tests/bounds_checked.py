@@ -10,8 +10,8 @@ import probes  # noqa: F401
 
 from valueq import trainer
 from valueq.bellman.targets import best_action
-from valueq.cli import catalog
-from valueq.cli.composing import Composer
+from valueq.config import catalog
+from valueq.config.composing import Composer
 from valueq.runs.parts import Parts
 
 BRIEF = {"warmup": 110, "train_every": 20, "rollout_length": 2, "sweeps": 2, "batch_size": 9}

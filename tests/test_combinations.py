@@ -9,8 +9,8 @@ from gymnasium import spaces
 
 import valueq
 from valueq import RunError, UsageError
-from valueq.cli import catalog
-from valueq.cli.composing import Composer
+from valueq.config import catalog
+from valueq.config.composing import Composer
 
 ALGOS = list(catalog.options("algo"))
 GAMMA = 0.5

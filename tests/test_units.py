@@ -6,8 +6,8 @@ import pytest
 from gymnasium import spaces
 
 from valueq.bellman.softmax import softmax
-from valueq.cli import catalog
-from valueq.cli.composing import Composer
+from valueq.config import catalog
+from valueq.config.composing import Composer
 from valueq.rewards import RewardSizes
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions

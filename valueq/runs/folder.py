@@ -14,6 +14,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 import valueq
+from valueq import yaml_files
 from valueq.errors import UsageError
 from valueq.runs import migrations
 from valueq.runs.files import read_json, replacing
@@ -87,10 +88,7 @@ def read_config(folder: Path) -> dict[str, Any]:
     path = folder / CONFIG
     if not path.is_file():
         raise UsageError(f"{folder} is not a run's folder: it has no {CONFIG}.")
-    try:
-        config = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    except yaml.YAMLError as error:
-        raise UsageError(f"{path} is not valid YAML: {error}") from None
+    config = yaml_files.parse(path.read_bytes(), path)
     if not isinstance(config, dict) or not {"choices", "env", "algo"} <= config.keys():
         raise UsageError(f"{path} is not the config of a valueq run.")
     return migrations.config(config)

@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from valueq.runs.files import open_arrays
 from valueq.runs.records import records_in
@@ -95,6 +93,9 @@ def _fixed_shapes(state: Any, path: tuple[Any, ...]) -> Iterator[tuple[str, list
 
 def _logged_settings(folder: Path) -> dict[str, Any]:
     """Returns the hyperparameters that the run last wrote for TensorBoard, if those are there."""
+    from tensorboard.compat.proto.event_pb2 import Event  # Slow to import, and seldom needed.
+    from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
     for path in sorted(folder.glob("events.out.tfevents.*"))[-1:]:
         for event in map(Event.FromString, records_in(path.read_bytes())):
             for value in event.summary.value[:1]:

@@ -10,7 +10,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from valueq.cli import overrides
+from valueq.config import overrides
 from valueq.errors import UsageError
 
 # Further digits are noise, and a preset is for people to read.
@@ -18,7 +18,7 @@ DIGITS = 3
 
 
 def distributions(ranges: list[str]) -> dict[str, BaseDistribution]:
-    """By key, with any + that it was given."""
+    """Returns the distribution of each range by its key, which keeps any + it was given."""
     space = {}
     for override in overrides.parse(ranges):
         try:

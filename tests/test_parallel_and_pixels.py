@@ -6,7 +6,7 @@ import probes
 import pytest
 import torch
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 from hypothesis import given
 from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -26,13 +26,14 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 
 def counters(num_envs, mode):
     lengths = [2, 3][:num_envs]
-    return SyncVectorEnv(
+    envs = SyncVectorEnv(
         [
             lambda n=n: gym.wrappers.TransformObservation(probes.Counter(n), np.copy, None)
             for n in lengths
         ],
         autoreset_mode=AutoresetMode[mode],
     )
+    return VectorWrapper(envs)  # A bare one would be taken apart, and its mode never used.
 
 
 gym.register("Counters-v0", lambda mode: probes.Counter(), vector_entry_point=counters)

@@ -102,7 +102,7 @@ def test_config_yaml_repeats_the_run(cli):
 def test_evaluation_ends_without_a_time_limit_and_says_so(caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("valueq"), "propagate", True)
     run = train(env="Constant-v0")
-    assert run.result["eval"] == {"mean": 10_000, "std": 0, "episodes": 3, "cut": 3}
+    assert run.result["eval"].items() > {"mean": 10_000, "std": 0, "episodes": 3, "cut": 3}.items()
     assert "cut 3 of 3 episodes" in caplog.text
 
 

@@ -52,7 +52,7 @@ def leaves(observation, name="obs"):
 )
 def test_onnx_plays_like_the_policy(cli, env, words):
     run = train(f"env={env} {words}")
-    status, _, err = cli("export", run, "my policy.onnx")
+    status, _, err = cli("export", run, "my policy.onnx", "trust=true")
     assert status == 0, err
     policy, session = valueq.load(run, trust=True), onnxruntime.InferenceSession("my policy.onnx")
     world = gym.make(env)
@@ -74,6 +74,11 @@ def test_onnx_plays_like_the_policy(cli, env, words):
             observation, info = world.reset()
     batch = {name: array.repeat(5, axis=0) for name, array in inputs.items() if name != "mask"}
     assert len(session.run(["action"], batch)[0]) == 5
+    for name in (name for name, array in batch.items() if array.dtype.kind == "f"):
+        batch[name][0] = np.nan
+        actions, q = session.run(None, batch)
+        assert not (actions[0] >= policy.spaces.actions.table.min()).any()
+        assert np.isnan(q).any(axis=1).tolist() == [True, False, False, False, False]
 
 
 def test_an_export_that_disagrees_is_not_written(cli, monkeypatch):
@@ -86,12 +91,16 @@ def test_an_export_that_disagrees_is_not_written(cli, monkeypatch):
     assert not list(Path().glob("wrong*"))
 
 
-def test_loading_runs_nothing_of_the_users_without_trust():
+def test_loading_runs_nothing_of_the_users_without_trust(cli):
     run = train(f"{BODY} {DEEP}")
     with pytest.raises(valueq.UsageError, match=r"probes\.Normalized.*trust=True"):
         valueq.load(run)
     policy = valueq.load(run, trust=True)
     np.testing.assert_array_equal(policy.q_values([0, 0, 0, 1]), policy.q_values([0, 0, 0, 1]))
+    for command in (["eval", run, "episodes=1"], ["export", run / "policy.safetensors", "a.onnx"]):
+        status, _, err = cli(*command)
+        assert (status, "trust=true" in err.lower()) == (2, True)
+    assert cli("eval", run, "episodes=1", "trust=true")[0] == 0
 
 
 def test_eval_gives_an_interval_around_the_known_value(cli):
@@ -159,4 +168,5 @@ def test_a_class_by_target_with_kwargs_and_wrappers():
         f"env.wrappers=[{wrapper}]",
     ]
     result = valueq.train(overrides=[*overrides, *DEEP.split()]).result
-    assert (result["env"], result["eval"]["mean"]) == ("probes.Counter", 1 + 2 + 2 + 2)
+    assert (result["env"], result["eval"]["mean"]) == ("probes.Counter", 1 + 2 + 3 + 4)
+    assert result["eval"]["wrapped_mean"] == 1 + 2 + 2 + 2

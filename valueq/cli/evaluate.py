@@ -5,12 +5,13 @@ from pathlib import Path
 from valueq.cli.arguments import Parser, settings
 
 HELP = """\
-Usage: valueq eval RUN [episodes=100] [seed=N] [which=final|best] [video=FILE]
+Usage: valueq eval RUN [episodes=100] [seed=N] [which=final|best] [video=FILE] [trust=true]
 
 Scores a run's greedy policy on fresh episodes, with a 95% interval for the mean.
 video=FILE.gif or FILE.mp4 records the first episode, and needs the video extra.
 
-It imports the environment and the network that the folder's config names.
+It imports the environment and the wrappers that the folder's config names. A policy with code of
+its own, such as your network class, also needs trust=true.
 """
 
 
@@ -19,7 +20,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("settings", nargs="*")
     options = parser.parse_args(arguments)
-    given = settings(options.settings, "episodes", "seed", "which", "video")
+    given = settings(options.settings, "episodes", "seed", "which", "video", "trust")
 
     from valueq.cli.display import number
     from valueq.runs.scoring import interval, score_run
@@ -29,6 +30,8 @@ def main(arguments: list[str]) -> None:
     spread = f"{number(score.mean)} +/- {number(summary['std'])}"
     line = f"return {spread} over {summary['episodes']} episodes"
     print(line + (f", 95% interval {number(bounds[0])} to {number(bounds[1])}" if bounds else ""))
+    if "wrapped_mean" in summary:
+        print(f"Through the wrappers, the return is {number(summary['wrapped_mean'])}.")
     if score.cut:
         print(score.cut_note())
     if "video" in given:

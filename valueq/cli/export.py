@@ -5,12 +5,13 @@ from pathlib import Path
 from valueq.cli.arguments import Parser, settings
 
 HELP = """\
-Usage: valueq export RUN FILE.onnx [which=final|best]
+Usage: valueq export RUN FILE.onnx [which=final|best] [trust=true]
 
 Writes the policy, preprocessing included, as an ONNX model that needs no valueq to run, and
 checks it against the original. Needs the onnx extra.
 
-It imports your own network class, if the run used one, but not the environment.
+It does not import the environment. A policy with code of its own, such as your network class,
+needs trust=true.
 """
 
 
@@ -20,13 +21,17 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("file", type=Path)
     parser.add_argument("settings", nargs="*")
     options = parser.parse_args(arguments)
-    which = settings(options.settings, "which").get("which", "final")
+    given = settings(options.settings, "which", "trust")
 
-    from valueq.runs import policy_file
-    from valueq.runs.export import export
-    from valueq.runs.parts import find_modules_in_working_directory
+    from valueq.runs.export import export, wrappers_left_out
+    from valueq.runs.scoring import open_policy
 
-    find_modules_in_working_directory()
-    inputs = export(policy_file.load(options.run, which, trust=True), options.file)
+    policy = open_policy(options.run, given.get("which", "final"), given.get("trust", False))
+    inputs = export(policy, options.file)
     print(f"Wrote {options.file}, and checked it against the policy.")
     print(f"Inputs:  {', '.join(inputs)}\nOutputs: action, q_values")
+    if wrappers := wrappers_left_out(policy, options.run):
+        print(
+            f"The file leaves out these wrappers: {', '.join(wrappers)}. It takes observations as "
+            "they give them, and its actions must pass through them."
+        )

@@ -2,17 +2,24 @@
 
 import math
 from array import array
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from valueq.compiled import Array
+from valueq.envs.generators import PrivateGenerators
+from valueq.envs.wrappers import Tap, as_number, mask_method
 from valueq.errors import RunError
 from valueq.spaces import Spaces
-from valueq.spaces.actions import BadMask
+from valueq.spaces.actions import MASK_KEY, BadMask, holds_mask
 from valueq.spaces.observations import BadObservation
 from valueq.transitions import CUT, TERMINATED
+
+# What `Episode.state` returns: all that is needed to play an episode again, and how it came out.
+Recording = dict[str, Any]
 
 
 def blank_rows(spaces: Spaces, count: int) -> tuple[Array, Array]:
@@ -23,7 +30,7 @@ def blank_rows(spaces: Spaces, count: int) -> tuple[Array, Array]:
 class Episode:
     """The episode in progress. Each step rewrites `obs` and `legal`, which are batches of one row.
 
-    Pickling an environment does not save it faithfully. So an episode's state is the generator
+    Pickling an environment does not save it faithfully. So an episode's state is the generators
     from before its reset and its actions, and restoring it plays them again.
     """
 
@@ -34,100 +41,177 @@ class Episode:
         label: str,
         seed: int,
         rows: tuple[Array, Array] | None = None,
+        generators: PrivateGenerators | None = None,
     ) -> None:
-        self.env = env
         self.seed = seed
         self.obs, self.legal = rows or blank_rows(spaces, 1)
         self.number = 0
         self.length = 0
-        self.score = 0.0
+        self.score = 0.0  # The sum of the rewards that the outermost wrapper gave.
+        self.observation: Any = None  # As the environment gave it.
         self.info: dict[str, Any] = {}
-        self.masked = False
         self.horizon = spaces.observations.horizon
+        self._spaces = spaces
         self._time = spaces.observations.columns(self.obs[0])[-1:]
         self._label = label
         self._obs_row, self._legal_row = self.obs[0], self.legal[0]
         self._write_observation = spaces.observations.write
         self._write_mask = spaces.actions.write_mask
         self._decode = spaces.actions.decode
-        self._bare = env.unwrapped
+        self._private = generators
         self._generator: Any = None
+        self._globals: Any = None
         self._actions = array("i")
+        self.use(env)
+
+    def use(self, env: gym.Env) -> None:
+        """Goes on with this instance of the environment. `reset` or `restore` must follow."""
+        self.env, self._bare = env, env.unwrapped
+        self._step: Callable[..., Any] = env.step
+        self._reset: Callable[..., Any] = env.reset
+        if self._private:
+            self._step = partial(self._private.call, env.step)
+            self._reset = partial(self._private.call, env.reset)
+        self._tap = Tap.beneath(env)
+        self._other_masks = self._mask_readers()
+        self._masked = bool(self._other_masks)
+
+    def drop_unused_generators(self) -> None:
+        """Saves the cost of private generators where the environment has not drawn from them."""
+        if self._private and not self._private.drop_unused():
+            self._private = None
+            self._step, self._reset = self.env.step, self.env.reset
+
+    @property
+    def own_score(self) -> float:
+        """The return beneath all wrappers, unless only a wrapper makes the rewards numbers."""
+        return self._tap.score if self._tap and math.isfinite(self._tap.score) else self.score
 
     def reset(self) -> None:
-        """Only the first is seeded; the environment's generator runs on from there."""
+        """Begins the next episode. Only the first is seeded; the generator runs on from there."""
         self._generator = self._bare.np_random.bit_generator.state if self.number else None
+        self._globals = self._private and self._private.state()
         self.number += 1
         self._begin(None if self._generator else self.seed)
 
     def _begin(self, seed: int | None) -> None:
         self.length, self.score = 0, 0.0
         del self._actions[:]
+        if self._tap:
+            self._tap.score = 0.0  # A wrapper may begin an episode without a real reset.
         try:
-            observation, info = self.env.reset(seed=seed)
+            self.observation, self.info = self._reset(seed=seed)
         except Exception as error:
             raise self._failure(f"the environment's reset raised {error!r}") from error
-        self._read(observation, info, ended=0)
+        self._read(ended=0)
 
     def step(self, action: int) -> tuple[float, int]:
         """Returns the reward, and 0, CUT or TERMINATED."""
         self.length += 1
         self._actions.append(action)
+        step = self._step
         try:
-            observation, given, terminated, truncated, info = self.env.step(self._decode(action))
+            self.observation, given, terminated, truncated, self.info = step(self._decode(action))
         except Exception as error:
             raise self._failure(f"the environment raised {error!r}") from error
         try:
             reward = float(given)
-        except (TypeError, ValueError):
-            raise self._failure(f"the reward is {given!r}, which is not a number") from None
+        except (TypeError, ValueError, RuntimeError):
+            reward = as_number(given)
         if not math.isfinite(reward):
-            raise self._failure(f"the reward is {reward}")
+            raise self._failure(f"the reward is {given}, which is not one finite number")
         self.score += reward
+        if terminated is not False and terminated is not np.False_:
+            terminated = self._flag("terminated", terminated)
+        if truncated is not False and truncated is not np.False_:
+            truncated = self._flag("truncated", truncated)
         ended = TERMINATED if terminated else CUT if truncated or self.length == self.horizon else 0
-        self.info = info
-        self._read(observation, info, ended)
+        self._read(ended)
         return reward, ended
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> Recording:
         return {
             "number": self.number,
             "generator": self._generator,
+            "globals": self._globals,
             "actions": np.array(self._actions),
-            "obs": self.obs,
+            "obs": self.obs.copy(),
             "score": self.score,
         }
 
-    def restore(self, state: dict[str, Any]) -> bool:
-        """Returns whether it came out the same. If not, a new episode has begun."""
-        self.number, self._generator = state["number"], state["generator"]
-        self._begin(self.seed)
-        if self._generator:
-            self._bare.np_random.bit_generator.state = self._generator
-            self._begin(None)
-        # An environment with state of its own may end early, or mask an action that it allowed.
-        actions = state["actions"].tolist()
-        replayed = all(self._legal_row[each] and not self.step(each)[1] for each in actions)
-        if replayed and self.score == state["score"] and np.array_equal(self.obs, state["obs"]):
+    def restore(self, state: Recording) -> bool:
+        """Returns whether the episode came out the same. If not, a new one has begun."""
+        if self.replay(state) and self.score == state["score"]:
             return True
         self._begin(self.seed + self.number)
         self.reset()
         return False
 
-    def _read(self, observation: object, info: dict, ended: int) -> None:
+    def replay(self, recording: Recording, go_on: Callable[[], bool] = lambda: True) -> bool:
+        """Plays the actions again, while `go_on`. Returns whether they led to the same place."""
+        self.number, self._generator = recording["number"], recording["generator"]
+        self._globals = recording.get("globals")
+        if self._generator:
+            self._begin(self.seed)
+            self._bare.np_random.bit_generator.state = self._generator
+        if self._private and self._globals:
+            self._private.restore(self._globals)
+        self._begin(None if self._generator else self.seed)
+        ended = 0
+        for action in recording["actions"].tolist():
+            # An environment with state of its own may end early, or mask an action that it allowed.
+            if ended or not self._legal_row[action] or not go_on():
+                return False
+            _, ended = self.step(action)
+        return np.array_equal(self.obs, recording["obs"]) and bool(ended) == ("ended" in recording)
+
+    def _read(self, ended: int) -> None:
         if self.horizon:
             self._time[0] = min(self.length, self.horizon - 1)
         try:
-            self._write_observation(observation, self._obs_row)
-            if self.masked or "action_mask" in info:
-                self.masked = True
-                self._write_mask(info.get("action_mask"), self._legal_row)
+            if self._masked or MASK_KEY in self.info:
+                self._masked = True
+                self._write_mask(self.info.get(MASK_KEY), self._legal_row)
+                if self._other_masks and ended != TERMINATED:
+                    self._apply_other_masks()
                 if not ended and 1 not in self._legal_row.tobytes():
                     raise BadMask(
-                        "the action mask allows no action, though the episode has not ended"
+                        "the action mask allows no action (1 or True marks a legal one), though "
+                        "the episode has not ended"
                     )
+            self._write_observation(self.observation, self._obs_row)
         except (BadObservation, BadMask) as error:
             raise self._failure(str(error)) from None
+
+    def _mask_readers(self) -> list[Callable[[], Any]]:
+        """A function for each mask that the environment gives outside `info`."""
+        readers: list[Callable[[], Any]] = []
+        tap, bare, actions = self._tap, self._bare, self._spaces.actions
+        if method := mask_method(self.env):
+            readers.append(lambda: actions.by_component(method()))
+        if holds_mask(self.env.observation_space):
+            readers.append(lambda: self.observation[MASK_KEY])
+        elif (
+            tap
+            and holds_mask(getattr(bare, "observation_space", None))
+            and bare.action_space == self.env.action_space
+        ):
+            readers.append(lambda: tap.observation[MASK_KEY])
+        return readers
+
+    def _apply_other_masks(self) -> None:
+        for read in self._other_masks:
+            try:
+                mask = read()
+            except Exception as error:
+                raise self._failure(f"reading the action mask raised {error!r}") from error
+            self._legal_row &= self._spaces.actions.legal(mask)
+
+    def _flag(self, name: str, value: Any) -> bool:
+        number = 0.0 if value is None else as_number(value)
+        if math.isnan(number):
+            raise self._failure(f"{name} is {value!r}, which is not one flag")
+        return bool(number)
 
     def _failure(self, cause: str) -> RunError:
         return RunError(f"{cause} on step {self.length} of {self._label} episode {self.number}")

@@ -2,12 +2,16 @@
 
 import importlib
 import importlib.util
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from valueq.envs.generators import borrowed
+from valueq.envs.wrappers import wrappers_of
 from valueq.errors import UsageError, missing_extra, suggestion
 from valueq.settings import Count, Size, locate
 from valueq.spaces import Spaces
@@ -15,6 +19,8 @@ from valueq.spaces import Spaces
 # Namespace of the id -> the extra that brings it, and the module that registers it.
 _REGISTERED_BY_EXTRAS = {"ALE": ("atari", "ale_py"), "MinAtar": ("minatar", "minatar.gym")}
 NPZ_TIME_LIMIT = 1000
+# Keeps the copies of one run from sharing seeds with the next run of a sweep.
+COPY_SEED_STRIDE = 1_000_003
 
 
 @dataclass
@@ -37,14 +43,39 @@ class EnvRecipe:
         return _find_spec(self.id)
 
     def make(self, **more: Any) -> gym.Env:
-        spec = self.spec()
+        """One instance, for uses in which the global generators do not matter."""
+        return self.factory(0, **more)(0)
+
+    def factory(self, seed: int, **more: Any) -> Callable[[int], gym.Env]:
+        """A function that makes the instance for a numbered copy, in this process or another.
+
+        A constructor that draws from the global generators finds them seeded, for the first copy
+        with `seed` itself. So evaluation and a resumed run meet the problem that was trained on.
+        """
+        spec, wrappers = self.spec(), []
+        for wrapper in self.wrappers:
+            options = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)
+            wrappers.append((locate("env.wrappers", options.pop("_target_", None)), options))
+        if isinstance(spec.entry_point, str):  # Another process may know it by no such name.
+            with self._explaining_failure():
+                creator: Any = load_env_creator(spec.entry_point)
+            spec = replace(spec, entry_point=creator)
+
+        def make(copy: int) -> gym.Env:
+            with self._explaining_failure(), borrowed(seed + copy * COPY_SEED_STRIDE):
+                # valueq checks every step itself, so Gymnasium's checker would only cost time.
+                kwargs = self.kwargs | more
+                env = gym.make(spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
+                for wrap, options in wrappers:
+                    env = wrap(env, **options)
+            return env
+
+        return make
+
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
         try:
-            # valueq checks every step itself, so Gymnasium's checker would only cost time.
-            kwargs = self.kwargs | more
-            env = gym.make(spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
-            for wrapper in self.wrappers:
-                options = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)
-                env = locate("env.wrappers", options.pop("_target_", None))(env, **options)
+            yield
         except UsageError:
             raise
         except Exception as error:
@@ -53,16 +84,19 @@ class EnvRecipe:
             raise UsageError(
                 f"Could not make {self.id}: {type(error).__name__}: {error}"
             ) from error
-        return env
 
     def make_native(self) -> gym.vector.VectorEnv:
         limit: Any = {"max_episode_steps": self.max_episode_steps} if self.max_episode_steps else {}
-        return gym.make_vec(
-            self.spec().id, self.num_envs, "vector_entry_point", **self.kwargs | limit
-        )
+        with self._explaining_failure():
+            return gym.make_vec(
+                self.spec().id, self.num_envs, "vector_entry_point", **self.kwargs | limit
+            )
 
     def spaces_of(self, env: gym.Env, horizon: int | None) -> Spaces:
-        spaces = Spaces(env.observation_space, env.action_space, self.action_bins, horizon)
+        wrappers = [type(wrapper).__name__ for wrapper in wrappers_of(env)][::-1]
+        spaces = Spaces(
+            env.observation_space, env.action_space, self.action_bins, horizon, wrappers
+        )
         first = spaces.observations.fields[0]
         is_one_image = (
             first.is_image and first.size * first.dtype.itemsize == spaces.observations.width

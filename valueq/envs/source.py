@@ -6,6 +6,8 @@ from valueq.transitions import Actor, Transitions
 
 
 class Source(ABC):
+    """Gives the trainer its blocks of transitions."""
+
     # Whether a step is a planner's iteration, and not a transition.
     counts_iterations = False
     plays_episodes = False

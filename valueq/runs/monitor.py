@@ -22,6 +22,8 @@ STATES_PER_REPORT, LONGEST_STRIDE = 100, 10
 
 
 class Monitor:
+    """Reports, evaluates, and keeps the policy that has scored best."""
+
     STATE = ("discovery", "truth")
 
     def __init__(self, parts: Parts, folder: Path) -> None:
@@ -59,6 +61,17 @@ class Monitor:
         return report
 
     def evaluate_periodically(self) -> None:
+        """Scores the policy during training, and ends the run if it has reached its target."""
+        source = self.parts.source
+        if not isinstance(source, Rollout) or not source.lends_its_instance:
+            self._evaluate_briefly()
+            return
+        with source.paused():
+            self._evaluate_briefly()
+        if not source.envs.continued:
+            self.parts.learner.cut_episodes()
+
+    def _evaluate_briefly(self) -> None:
         settings = self.parts.eval
         score = self._evaluate(min(settings.episodes, settings.periodic_episodes), stop_if_cut=True)
         if settings.target is not None and score.mean >= settings.target:

@@ -1,5 +1,6 @@
 """Everything that a run needs, built from its config. Mistakes surface here, before training."""
 
+import logging
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,7 +12,10 @@ import gymnasium as gym
 
 from valueq.clock import Clock
 from valueq.envs.finite import model_of
+from valueq.envs.generators import borrowed
+from valueq.envs.instances import Instances
 from valueq.envs.making import EnvRecipe
+from valueq.envs.rollout import Rollout
 from valueq.envs.source import Source
 from valueq.errors import UsageError
 from valueq.learners import Learner
@@ -22,6 +26,10 @@ from valueq.runs.assembly import Assembly, Config
 from valueq.runs.evaluation import EvalSettings, Evaluator
 from valueq.settings import Count, CountOrZero, Seed, Share, Size, checked
 from valueq.spaces.grid import MOST_CELLS
+from valueq.spaces.resolution import Range
+from valueq.values.features import OneHot, Scaled
+
+log = logging.getLogger("valueq")
 
 _RUN_SETTINGS: dict[str, Any] = {
     "seed": Seed,
@@ -40,7 +48,7 @@ class CheckpointSettings:
 
 
 class Parts:
-    """`cleanup` closes the environments."""
+    """A run's parts. `cleanup` closes the environments and gives back the global generators."""
 
     def __init__(self, config: Config, cleanup: ExitStack) -> None:
         find_modules_in_working_directory()
@@ -48,10 +56,10 @@ class Parts:
         self.config = config | settings
         self.clock = Clock(settings["steps"])
         self.compute = Compute(settings["engine"], settings["device"], settings["threads"])
-        self._cleanup = cleanup
+        cleanup.enter_context(borrowed(settings["seed"]))
         provided: dict[str, Any] = {
             name: lambda name=name: getattr(self, name)
-            for name in ("clock", "compute", "env", "recipe", "spaces", "problem")
+            for name in ("clock", "compute", "env", "instances", "recipe", "spaces", "problem")
         }
         provided["known_mdp"] = lambda: self.known_problem and self.known_problem.mdp
         provided["copies"] = lambda: self.recipe.num_envs
@@ -65,8 +73,14 @@ class Parts:
             assembly.from_algo("horizon", Size | None) if "horizon" in config["algo"] else None
         )
         self.gamma = assembly.from_algo("gamma", Share)
-        self.env, self._evaluation_env = self._make_env(), self._make_env()
+        self.instances = Instances(self.recipe, settings["seed"])
+        cleanup.callback(self.instances.close)
         self.spaces = self.recipe.spaces_of(self.env, horizon)
+        for name in self.spaces.observations.texts:
+            log.info(f"The {name} is text, so the policy does without it.")
+        self.instances.examine(self.spaces)
+        if self.instances.exclusive:
+            _ = self.known_problem  # Reading it later would displace the training instance.
         self.source: Source = assembly.part("source")
         cleanup.callback(self.source.close)
         self.learner: Learner = assembly.part("algo")
@@ -74,14 +88,22 @@ class Parts:
         self.has_network = "compute" in assembly.parts
         self.reward_sizes: RewardSizes | None = assembly.parts.get("reward_sizes")
         self._refuse_ignored()
+        self._watch_range(assembly.parts.get("features"))
         self.config["threads"] = self.compute.threads or 1
         seed = int(assembly.generator("eval").integers(2**31))
-        self.evaluator = Evaluator(self._evaluation_env, self.spaces, seed, self.eval.max_steps)
+        self.evaluator = Evaluator(self.instances.fresh, self.spaces, seed, self.eval.max_steps)
+
+    @property
+    def env(self) -> gym.Env:
+        """The first copy's environment."""
+        return self.instances.first
 
     @cached_property
     def problem(self) -> Problem:
+        """The known model. Raises UsageError if there is none."""
         try:
-            mdp = model_of(self._evaluation_env)
+            with self.instances.fresh() as env, borrowed(self.config["seed"]):
+                mdp = model_of(env)
         except UsageError as error:
             raise UsageError(
                 f"This needs the model of {self.recipe.id}. {error} Use an environment with one, "
@@ -100,8 +122,14 @@ class Parts:
         except UsageError:
             return None
 
-    def _make_env(self) -> gym.Env:
-        return self._cleanup.enter_context(self.recipe.make())
+    def _watch_range(self, features: object) -> None:
+        """These features would clip an observation outside its bounds, and learn nothing of it."""
+        observations = self.spaces.observations
+        if isinstance(features, OneHot | Scaled) and isinstance(self.source, Rollout):
+            if observations.classes.all():  # Classes are checked as they are read.
+                return
+            bounds = Range(observations, features.low, features.high)
+            self.source.watchers.append(lambda block: bounds.check(block.obs))
 
     def _refuse_ignored(self) -> None:
         source, recipe, choices = self.source, self.recipe, self.config["choices"]

@@ -8,11 +8,12 @@ import numpy as np
 from valueq.bellman.targets import NO_ACTION, best_action
 from valueq.compiled import Array
 from valueq.spaces import Spaces
+from valueq.spaces.actions import MASK_KEY, holds_mask
 from valueq.values import QFunction
 
 
 class Policy:
-    """Safe to call from several threads."""
+    """Acts greedily on a Q-function. Its methods may be called from several threads."""
 
     def __init__(self, spaces: Spaces, q: QFunction) -> None:
         self.spaces = spaces
@@ -20,6 +21,7 @@ class Policy:
         self._obs = spaces.observations.zeros(1)
         self._row = self._obs[0]
         self._all_legal = np.ones(spaces.actions.count, np.bool_)
+        self._reads_mask = holds_mask(spaces.observations.space)
         self._lock = threading.Lock()
 
     def q_values(self, obs: Any, step: int = 0) -> Array:
@@ -37,12 +39,15 @@ class Policy:
             return self.q.values(self._obs)[0]
 
     def act(self, obs: Any, mask: Any = None, step: int = 0) -> Any:
-        """The best action that `mask` allows, as the environment accepts it."""
-        legal = self._all_legal
-        if mask is not None:
-            legal = np.empty_like(legal)
-            self.spaces.actions.write_mask(mask, legal)
-        index = best_action(self.q_values(obs, step), legal)
+        """The best legal action, as the environment accepts it.
+
+        An action is legal if `mask` allows it, and so does any `obs["action_mask"]`.
+        """
+        actions, values = self.spaces.actions, self.q_values(obs, step)
+        legal = self._all_legal if mask is None else actions.legal(mask)
+        if self._reads_mask:
+            legal = legal & actions.legal(obs[MASK_KEY])
+        index = best_action(values, legal)
         if index == NO_ACTION:
             raise ValueError("the action mask allows no action")
-        return self.spaces.actions.decode(index)
+        return actions.decode(index)

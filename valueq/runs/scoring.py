@@ -1,7 +1,7 @@
 """Scoring a saved policy in its run's environment."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +15,43 @@ from valueq.runs.evaluation import Evaluator, Score
 from valueq.runs.files import replacing
 from valueq.runs.folder import read_config
 from valueq.runs.parts import find_modules_in_working_directory
+from valueq.runs.policy import Policy
 from valueq.settings import Count, Seed, checked
 
 MOST_FRAMES = 10_000
+_SPACES = ("observations", "actions", "action_bins")
 
 
 def score_run(
-    folder: Path, episodes: Any = 100, seed: Any = 0, which: Any = "final", video: Any = None
+    folder: Path,
+    episodes: Any = 100,
+    seed: Any = 0,
+    which: Any = "final",
+    video: Any = None,
+    trust: Any = False,
 ) -> Score:
+    """Plays a run's policy on a new instance of its environment, and films it if asked."""
     episodes, seed = checked("episodes", episodes, Count), checked("seed", seed, Seed)
     config = read_config(folder)
-    find_modules_in_working_directory()
-    policy = policy_file.load(folder, which, trust=True)
+    policy = open_policy(folder, which, trust)
     recipe = EnvRecipe(**config["env"])
     with ExitStack() as cleanup:
-        env = cleanup.enter_context(recipe.make(**{"render_mode": "rgb_array"} if video else {}))
+        make = recipe.factory(config["seed"], **{"render_mode": "rgb_array"} if video else {})
+        env = cleanup.enter_context(make(0))
         now = recipe.spaces_of(env, policy.spaces.observations.horizon)
-        if now.describe() != policy.spaces.describe():
+        if any(now.describe()[key] != policy.spaces.describe()[key] for key in _SPACES):
             raise UsageError(f"The spaces of {recipe.id} have changed since this run was trained.")
         watch = cleanup.enter_context(_recording(Path(str(video)), env)) if video else None
-        evaluator = Evaluator(env, policy.spaces, seed, config["eval"]["max_steps"])
+        evaluator = Evaluator(
+            lambda: nullcontext(env), policy.spaces, seed, config["eval"]["max_steps"]
+        )
         return evaluator.score(policy.q, episodes, watch=watch)
+
+
+def open_policy(run: Path, which: Any, trust: Any) -> Policy:
+    """Loads a policy for a command. With `trust`, its own code may be in the working directory."""
+    find_modules_in_working_directory()
+    return policy_file.load(run, which, trust=checked("trust", trust, bool))
 
 
 def interval(returns: list[float]) -> tuple[float, float] | None:
@@ -50,6 +66,7 @@ def interval(returns: list[float]) -> tuple[float, float] | None:
 
 @contextmanager
 def _recording(path: Path, env: Any) -> Iterator[Callable[[Episode], None]]:
+    """Yields a function that adds a frame to the video at each step of the first episode."""
     if path.suffix.lower() not in (".gif", ".mp4") or not path.parent.is_dir():
         raise UsageError(f"video must be a .gif or .mp4 in a folder that exists, not {path}.")
     if "rgb_array" not in env.metadata.get("render_modes", ()):
@@ -63,14 +80,13 @@ def _recording(path: Path, env: Any) -> Iterator[Callable[[Episode], None]]:
         pixels = np.asarray(env.render())
         return np.ascontiguousarray(pixels * 255 if pixels.dtype.kind == "f" else pixels, np.uint8)
 
-    env.reset(seed=0)
-    size, rate = frame().shape[1::-1], env.metadata.get("render_fps") or 30
     is_gif = path.suffix.lower() == ".gif"
-    with replacing(path) as partial:
+
+    def start(partial: Path, first: np.ndarray) -> Any:
         writer = imageio_ffmpeg.write_frames(
             str(partial.absolute()),
-            size,
-            fps=rate,
+            first.shape[1::-1],
+            fps=env.metadata.get("render_fps") or 30,
             codec="gif" if is_gif else "libx264",
             pix_fmt_out="pal8" if is_gif else "yuv420p",
             macro_block_size=1 if is_gif else 2,
@@ -78,15 +94,19 @@ def _recording(path: Path, env: Any) -> Iterator[Callable[[Episode], None]]:
             output_params=["-f", "gif", "-vf", _PALETTE] if is_gif else ["-f", "mp4"],
         )
         writer.send(None)
+        return writer
+
+    with replacing(path) as partial, ExitStack() as cleanup:
+        writer: Any = None
 
         def watch(episode: Episode) -> None:
+            nonlocal writer
             if episode.number == 1 and episode.length < MOST_FRAMES:
-                writer.send(frame())
+                pixels = frame()
+                writer = writer or cleanup.enter_context(closing(start(partial, pixels)))
+                writer.send(pixels)
 
-        try:
-            yield watch
-        finally:
-            writer.close()
+        yield watch
 
 
 _PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"

@@ -1,5 +1,6 @@
 """Translation between an environment's own spaces and the arrays that learners use."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +13,10 @@ __all__ = ["Actions", "Observations", "Spaces"]
 
 
 class Spaces:
-    """What a policy sees and what it can do."""
+    """What a policy sees and what it can do.
+
+    `wrappers` names those that lie between the policy and the environment, innermost first.
+    """
 
     def __init__(
         self,
@@ -20,7 +24,9 @@ class Spaces:
         action_space: gym.Space,
         action_bins: int | None = None,
         horizon: int | None = None,
+        wrappers: Sequence[str] = (),
     ) -> None:
+        self.wrappers = list(wrappers)
         self.observations = Observations(observation_space, horizon)
         self.actions = Actions(action_space, action_bins)
         # How many frames an observation stacks on its first axis, for replay to store each once.
@@ -32,7 +38,7 @@ class Spaces:
             "actions": describe(self.actions.space),
             "action_bins": self.actions.bins,
             "horizon": self.observations.horizon,
-        }
+        } | ({"wrappers": self.wrappers} if self.wrappers else {})
 
     @classmethod
     def restore(cls, description: dict[str, Any]) -> "Spaces":
@@ -41,4 +47,5 @@ class Spaces:
             restore(description["actions"]),
             description["action_bins"],
             description["horizon"],
+            description.get("wrappers", ()),
         )

@@ -1,11 +1,30 @@
 """Gymnasium spaces as plain data, so that a saved policy needs no pickle and no environment."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from valueq.compiled import Array
+
+# The keys and indexes that lead to one part of a nested space.
+Path = tuple[Any, ...]
+
+
+def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces.Space]]:
+    """The parts of nested Dict and Tuple spaces, in order. Any other space is its own part."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        for key, part in parts:
+            yield from leaves(part, (*path, key))
+    else:
+        yield path, space
+
+
+def is_text(space: spaces.Space) -> bool:
+    """Whether the space holds strings, as Text and MiniGrid's MissionSpace do."""
+    return space.dtype is not None and space.dtype.kind in "US"
 
 
 def describe(space: spaces.Space) -> dict[str, Any]:
@@ -33,6 +52,8 @@ def describe(space: spaces.Space) -> dict[str, Any]:
             return {"kind": "Tuple", "parts": [describe(part) for part in space.spaces]}
         case spaces.Dict():
             return {"kind": "Dict", "parts": [(key, describe(part)) for key, part in space.items()]}
+    if is_text(space):
+        return {"kind": "Text"}
     raise TypeError(f"no description for {space}")
 
 
@@ -51,9 +72,11 @@ def restore(description: dict[str, Any]) -> spaces.Space:
             return spaces.Tuple(restore(part) for part in parts)
         case {"kind": "Dict", "parts": parts}:
             return spaces.Dict([(key, restore(part)) for key, part in parts])
+        case {"kind": "Text"}:
+            return spaces.Text(1)  # No policy reads it, so only its place matters.
     raise ValueError(f"unknown space {description}")
 
 
 def _bound(values: Array) -> Any:
-    """One number where all are equal, as in an image."""
+    """A Box's bounds as a list, or as one number where all are equal, as in an image."""
     return values.item(0) if np.all(values == values.flat[0]) else values.tolist()

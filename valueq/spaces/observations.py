@@ -1,6 +1,5 @@
 """Observations of any supported space, as one row of an array."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from gymnasium import spaces
 
 from valueq.compiled import Array, kernel
 from valueq.errors import UsageError
+from valueq.spaces.description import Path, is_text, leaves
 
 # Up to here, float32 holds every whole number.
 MOST_CLASSES = 2**24
@@ -15,8 +15,6 @@ MOST_CLASSES = 2**24
 LARGEST_REAL_BOUND = 1e9
 # The shortest side of an image: with channels, and for a plain matrix of bytes.
 SMALLEST_IMAGE, SMALLEST_GREY_IMAGE = 5, 16
-
-Path = tuple[Any, ...]
 
 
 class BadObservation(ValueError):
@@ -34,7 +32,7 @@ class Field:
     def __init__(self, path: Path, space: spaces.Space) -> None:
         self.path = path
         self.space = space
-        self.name = "observation" + "".join(f"[{key!r}]" for key in path)
+        self.name = _name(path)
         self.shape = space.shape or ()
         self.size = int(np.prod(self.shape))
         self.channel_axes = _channel_axes(space)
@@ -64,7 +62,17 @@ class Field:
         if self.categorical and self.high.max() >= MOST_CLASSES:
             raise UsageError(f"The {self.name} has over {MOST_CLASSES:,} classes; use a Box.")
 
+    def within(self, observation: Any) -> Any:
+        """This field's value in a whole observation."""
+        try:
+            for key in self.path:
+                observation = observation[key]
+        except (KeyError, IndexError, TypeError):
+            raise BadObservation(f"the {self.name} is missing") from None
+        return observation
+
     def write(self, value: Any, columns: Array) -> None:
+        """Copies the field's value into its columns, or raises BadObservation."""
         array = np.asarray(value)
         if array.shape != self.shape and (array.size, self.size) != (1, 1):
             raise BadObservation(f"the {self.name} has shape {array.shape}, not {self.shape}")
@@ -76,19 +84,37 @@ class Field:
                 raise BadObservation(f"the {self.name} is {value}, which is outside {self.space}")
         elif self.dtype.kind == "f" and (column := _first_non_finite(columns)) >= 0:
             raise BadObservation(f"the {self.name} holds {columns[column]} at position {column}")
+        elif self.whole and array.dtype != self.space.dtype:
+            self._require_whole(array.ravel(), columns)
+
+    def _require_whole(self, given: Array, stored: Array) -> None:
+        """A fraction is outside an integer space, and a byte would store it as another number."""
+        if given.dtype.kind != "f" and self.dtype.kind == "f":
+            return
+        wrong = given != (np.floor(given) if self.dtype.kind == "f" else stored)
+        if wrong.any():
+            raise BadObservation(
+                f"the {self.name} holds {given[wrong][0]} at position {wrong.argmax()}, which its "
+                f"space's dtype, {self.space.dtype}, cannot hold (correct the observation_space "
+                "or the observation)"
+            )
 
 
 class Observations:
     """A row is `size` float32 columns: the observation's `own_size`, then the time if there is a
     horizon. Where there are images, a row is bytes: those of the columns, then of each image.
 
-    Per column: `low`, `high`, whether it is `whole`, and its `classes` (0 for a quantity).
+    For each column it holds `low`, `high`, whether it is `whole`, and its number of `classes`,
+    which is 0 for a quantity. Entries that are text are left out, and named in `texts`.
     """
 
     def __init__(self, space: spaces.Space, horizon: int | None = None) -> None:
         self.space = space
         self.horizon = horizon
-        self.fields = [Field(path, leaf) for path, leaf in _leaves(space, ())]
+        self.fields = [Field(path, leaf) for path, leaf in leaves(space) if not is_text(leaf)]
+        self.texts = [_name(path) for path, leaf in leaves(space) if is_text(leaf)]
+        if self.texts and not self.fields:
+            raise UsageError("The observation is only Text. Encode it as numbers, in a wrapper.")
         if not self.fields or not all(field.size for field in self.fields):
             raise UsageError(f"The observation space {space} is empty, or has an empty part.")
         self.images = [field for field in self.fields if field.is_image]
@@ -115,8 +141,15 @@ class Observations:
         # The two commonest spaces are written on every step, so they get a short cut.
         is_vector = isinstance(space, spaces.Box) and space.shape == (self.width,)
         self._vector_shape = space.shape if is_vector else None
+        self._whole_dtype = space.dtype if self.fields[0].whole else None
         self._states = int(space.n) if isinstance(space, spaces.Discrete) else 0
         self._first_state = self.fields[0].start
+
+    def column_name(self, column: int) -> str:
+        """How a message names a column, as in observation['prices'][2]."""
+        field = next(field for field in self.vectors if column < field.place.stop)
+        index = np.unravel_index(column - field.place.start, field.shape)
+        return f"{field.name}{''.join(f'[{each}]' for each in index)} (column {column})"
 
     def zeros(self, count: int) -> Array:
         return np.zeros((count, self.width), self.dtype)
@@ -141,14 +174,15 @@ class Observations:
         kind = type(observation)
         if kind is np.ndarray and observation.shape == self._vector_shape:
             row[:] = observation
-            if _first_non_finite(row) < 0:
+            whole = self._whole_dtype
+            if _first_non_finite(row) < 0 if whole is None else observation.dtype is whole:
                 return
         elif self._states and (kind is int or kind is np.int64):
             row[0] = index = observation - self._first_state
             if 0 <= index < self._states:
                 return
         for field in self.fields:
-            field.write(_follow(observation, field), self.part(row, field))
+            field.write(field.within(observation), self.part(row, field))
 
 
 def _channel_axes(space: spaces.Space) -> tuple[int, ...] | None:
@@ -166,22 +200,8 @@ def _channel_axes(space: spaces.Space) -> tuple[int, ...] | None:
     return axes if min(sides) >= SMALLEST_IMAGE else None
 
 
-def _leaves(space: spaces.Space, path: Path) -> Iterator[tuple[Path, spaces.Space]]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        for key, part in parts:
-            yield from _leaves(part, (*path, key))
-    else:
-        yield path, space
-
-
-def _follow(observation: Any, field: Field) -> Any:
-    try:
-        for key in field.path:
-            observation = observation[key]
-    except (KeyError, IndexError, TypeError):
-        raise BadObservation(f"the {field.name} is missing") from None
-    return observation
+def _name(path: Path) -> str:
+    return "observation" + "".join(f"[{key!r}]" for key in path)
 
 
 @kernel

@@ -1,0 +1,109 @@
+"""The global generators of `random`, NumPy and torch, which many environments draw from."""
+
+import pickle
+import random
+import sys
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+# The state of each generator, by the name of its library, as plain data and arrays.
+States = dict[str, Any]
+
+# Functions that take each generator out and put one in. For NumPy, swapping the object is many
+# times faster than copying its state. Torch counts only once something else has imported it.
+_SWAPS: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {
+    "random": (random.getstate, random.setstate),
+    "numpy": (np.random.get_bit_generator, np.random.set_bit_generator),  # type: ignore[attr-defined]
+    "torch": (
+        lambda: sys.modules["torch"].get_rng_state(),
+        lambda state: sys.modules["torch"].set_rng_state(state),
+    ),
+}
+
+
+def seed_all(seed: int) -> None:
+    """Does what `random.seed`, `np.random.seed` and `torch.manual_seed` do on the processor."""
+    random.seed(seed)
+    _SWAPS["numpy"][1](np.random.MT19937(0))  # The one in use may be someone else's to keep.
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed % 2**64)
+
+
+def capture(names: Collection[str] = _SWAPS) -> States:
+    """The present states of the named generators."""
+    states: States = {}
+    if "random" in names:
+        _, words, spare_normal = random.getstate()
+        states["random"] = [np.array(words, np.uint32), spare_normal]
+    if "numpy" in names:
+        states["numpy"] = np.random.get_state(legacy=False)
+    if "torch" in names and (torch := sys.modules.get("torch")):
+        states["torch"] = torch.get_rng_state().numpy()
+    return states
+
+
+def install(states: States) -> None:
+    """Puts the generators into the states that `capture` gave."""
+    if "random" in states:
+        words, spare_normal = states["random"]
+        random.setstate((random.Random.VERSION, tuple(words.tolist()), spare_normal))
+    if "numpy" in states:
+        np.random.set_state(states["numpy"])
+    if "torch" in states and (torch := sys.modules.get("torch")):
+        torch.set_rng_state(torch.tensor(states["torch"]))
+
+
+@contextmanager
+def borrowed(seed: int) -> Iterator[None]:
+    """Seeds the generators, and afterwards puts them back as they were."""
+    take, put = _SWAPS["numpy"]
+    states, bit_generator = capture(), take()
+    try:
+        seed_all(seed)
+        yield
+    finally:
+        put(bit_generator)
+        install(states)
+
+
+class PrivateGenerators:
+    """Stand in for the global generators while one copy of an environment runs.
+
+    So a copy's draws depend on its seed alone, and its episode can be played again.
+    """
+
+    def __init__(self, seed: int) -> None:
+        with borrowed(seed):
+            self._unused = capture()
+            self._held = {name: _SWAPS[name][0]() for name in self._unused}
+
+    def call(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        self._swap()
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            self._swap()
+
+    def drop_unused(self) -> bool:
+        """Stops swapping the generators that were never drawn from. Returns whether any is left."""
+        now = self.state()
+        for name in list(self._held):
+            if pickle.dumps(now[name]) == pickle.dumps(self._unused[name]):
+                del self._held[name]
+        return bool(self._held)
+
+    def state(self) -> States:
+        return self.call(capture, self._held)
+
+    def restore(self, state: States) -> None:
+        self.call(install, {name: state[name] for name in state.keys() & self._held.keys()})
+
+    def _swap(self) -> None:
+        for name, held in self._held.items():
+            take, put = _SWAPS[name]
+            self._held[name] = take()
+            put(held)

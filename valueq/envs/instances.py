@@ -1,0 +1,162 @@
+"""The live instances of a run's environment, and what must be found out before making more."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import gymnasium as gym
+import numpy as np
+
+from valueq.envs import generators
+from valueq.envs.episode import Episode
+from valueq.envs.making import EnvRecipe
+from valueq.envs.wrappers import Tap, is_plain, is_stock, wrappers_of
+from valueq.errors import RunError, UsageError
+from valueq.spaces import Spaces
+
+log = logging.getLogger("valueq")
+
+# Few, because a step may take seconds.
+TRIAL_STEPS = 4
+# A finding must come this many times in a row, or it may be the environment's own chance.
+CONFIRMATIONS = 5
+
+
+class Instances:
+    """Holds the instance that training starts with, and lends others to evaluate on.
+
+    An environment is `exclusive` if two instances cannot be alive together.
+    """
+
+    def __init__(self, recipe: EnvRecipe, seed: int) -> None:
+        self.name = recipe.id
+        self.make = recipe.factory(seed)
+        self.exclusive = False
+        self._first: gym.Env | None = None
+        self._spare: gym.Env | None = None
+        self.is_plain, self.is_stock = is_plain(self.first), is_stock(self.first)
+
+    @property
+    def first(self) -> gym.Env:
+        """The training instance. After `release`, it is made anew."""
+        if self._first is None:
+            self._first = self.make(0)
+        return self._first
+
+    def release(self) -> None:
+        """Closes the training instance, unless it is the only one that there can ever be."""
+        if self._first is None:
+            return
+        if not self.exclusive or type(self._first.unwrapped).close is not gym.Env.close:
+            first, self._first = self._first, None
+            first.close()
+
+    @contextmanager
+    def fresh(self) -> Iterator[gym.Env]:
+        """Lends an instance that nothing has used. If exclusive, it displaces the training one."""
+        if self.is_plain:  # A seeded reset makes it as good as new.
+            self._spare = self._spare or self.make(0)
+            yield self._spare
+        elif self.exclusive:
+            self.release()
+            try:
+                yield self.first
+            finally:
+                self.release()
+        else:
+            with self.make(0) as env:
+                yield env
+
+    def close(self) -> None:
+        for env in (self._first, self._spare):
+            if env is not None:
+                env.close()
+        self._first = self._spare = None
+
+    def examine(self, spaces: Spaces) -> None:
+        """Plays a few steps to see whether instances can coexist, and what wrappers remember."""
+        for wrapper in wrappers_of(self.first):
+            if isinstance(wrapper, gym.wrappers.NormalizeObservation) and (
+                wrapper.update_running_mean
+            ):
+                raise _running_statistics([type(wrapper).__name__])
+        if self.is_stock:
+            return
+        with suppress(RunError):  # Training will meet the same fault, and say when it came.
+            self.exclusive = self._is_exclusive(spaces)
+            if spaces.wrappers and self._wrappers_learn(spaces):
+                raise _running_statistics(spaces.wrappers)
+        if self.exclusive:
+            log.info(f"{self.name} allows one live instance, so training closes it to evaluate.")
+        self.release()
+
+    def _is_exclusive(self, spaces: Spaces) -> bool:
+        """A second instance may refuse to start, or may silently take over the first's state."""
+
+        def intrude() -> None:
+            with self.make(0) as other:
+                _play(other, spaces, seed=1, steps=2)
+
+        outcomes = []
+        for _ in range(CONFIRMATIONS):
+            try:
+                disturbed = _play(self.first, spaces, seed=0, after_reset=intrude)
+            except UsageError:
+                return True
+            except RunError:
+                disturbed = None
+            with suppress(Exception):  # The intruder may have closed what they share.
+                self.release()
+            outcomes.append(_play(self.first, spaces, seed=0))
+            self.release()
+            if outcomes[-1] == disturbed or outcomes[-1] != outcomes[0]:
+                return False
+        return True
+
+    def _wrappers_learn(self, spaces: Spaces) -> bool:
+        """Whether the wrappers' observations depend on what they saw in earlier episodes."""
+
+        def after(seed: int, steps: int) -> tuple[int, bytes, str]:
+            """How long an episode from `seed` lasted, and how the next ended, wrapped and bare."""
+            with self.fresh() as env:
+                length = len(_play(env, spaces, seed, steps)) - 1
+                last, tap = _play(env, spaces, seed=0)[-1], Tap.beneath(env)
+                return length, last, repr(tap and tap.observation)
+
+        one = after(1, TRIAL_STEPS)
+        other = after(2, one[0])
+        if one[1] == other[1] or one[2] != other[2]:
+            return False
+        # Noise from a wrapper's own generator differs too, unless that is seeded and in step.
+        one = after(1, other[0])
+        return one[1] != other[1] and all(
+            (after(1, other[0]), after(2, other[0])) == (one, other) for _ in range(CONFIRMATIONS)
+        )
+
+
+def _play(
+    env: gym.Env,
+    spaces: Spaces,
+    seed: int,
+    steps: int = TRIAL_STEPS,
+    after_reset: Callable[[], None] = lambda: None,
+) -> list[bytes]:
+    """The observations at the start of an episode of random actions."""
+    episode, rng = Episode(env, spaces, "trial", seed), np.random.default_rng(seed)
+    with generators.borrowed(seed):
+        episode.reset()
+        after_reset()
+        seen, ended = [episode.obs.tobytes()], 0
+        while not ended and episode.length < steps:
+            _, ended = episode.step(int(rng.choice(np.flatnonzero(episode.legal))))
+            seen.append(episode.obs.tobytes())
+    return seen
+
+
+def _running_statistics(wrappers: list[str]) -> UsageError:
+    return UsageError(
+        f"The wrapper {' or '.join(wrappers)} changes observations by what it saw in earlier "
+        "episodes. A saved policy would not hold those statistics, and would act badly without "
+        "them. Remove the wrapper, or give it fixed statistics. With net.normalize=true, the "
+        "default, a network scales its inputs itself and saves the scales."
+    )

@@ -1,0 +1,106 @@
+"""Seeing through an environment's wrappers."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+# These pass observations, actions and rewards on unchanged.
+_TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
+_PLAIN_PACKAGES = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.", "valueq.envs.")
+_STOCK_PACKAGES = (*_PLAIN_PACKAGES, "gymnasium.", "ale_py.", "minatar.")
+
+
+def wrappers_of(env: gym.Env) -> Iterator[gym.Wrapper]:
+    """The wrappers that may change observations, actions or rewards, outermost first."""
+    while isinstance(env, gym.Wrapper):
+        if type(env) not in _TRANSPARENT:
+            yield env
+        env = env.env
+
+
+def is_plain(env: gym.Env) -> bool:
+    """Whether an episode is known to depend on `np_random` and the actions alone."""
+    return type(env.unwrapped).__module__.startswith(_PLAIN_PACKAGES) and not any(wrappers_of(env))
+
+
+def is_stock(env: gym.Env) -> bool:
+    """Whether it runs none of the user's code, so that valueq need not find out how it behaves."""
+    layers = [env.unwrapped, *wrappers_of(env)]
+    names_a_function = (gym.wrappers.TransformObservation, gym.wrappers.TransformAction,
+                        gym.wrappers.TransformReward)  # fmt: skip
+    return all(
+        type(layer).__module__.startswith(_STOCK_PACKAGES) and type(layer) not in names_a_function
+        for layer in layers
+    )
+
+
+def mask_method(env: Any) -> Callable[[], Any] | None:
+    """A function that asks for the legal actions, if the environment or a wrapper has a way to.
+
+    That is `action_masks()`, as in sb3-contrib, or an `action_mask()` that needs no arguments.
+    """
+    layers = [env]
+    while isinstance(layers[-1], gym.Wrapper | gym.vector.VectorWrapper):
+        layers.append(layers[-1].env)
+    for layer in layers:
+        for name in ("action_masks", "action_mask"):
+            method = getattr(layer, name, None)
+            if callable(method) and _needs_no_arguments(method):
+                return method
+    return None
+
+
+def _needs_no_arguments(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return False
+    return True
+
+
+def as_number(value: Any) -> float:
+    """A number, or the only element of an array, list or tensor. Anything else gives NaN."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, RuntimeError):
+        try:
+            return float(np.asarray(value).item())
+        except (TypeError, ValueError, RuntimeError):
+            return math.nan
+
+
+class Tap:
+    """Notes what the environment itself gives, however often its wrappers step or reset it.
+
+    It replaces two methods of the instance. A wrapper put beneath the others would instead hide
+    the attributes that they read from `self.env`.
+    """
+
+    def __init__(self, bare: Any) -> None:
+        self.score = 0.0
+        self.observation: Any = None
+        self._step, self._reset = bare.step, bare.reset
+        bare.step, bare.reset = self.step, self.reset
+
+    @classmethod
+    def beneath(cls, env: gym.Env) -> "Tap | None":
+        """The environment's tap, which is made on first use. Without wrappers it needs none."""
+        if not any(wrappers_of(env)):
+            return None
+        owner = getattr(env.unwrapped.step, "__self__", None)
+        return owner if isinstance(owner, cls) else cls(env.unwrapped)
+
+    def step(self, *arguments: Any, **keywords: Any) -> Any:
+        outcome = self._step(*arguments, **keywords)
+        self.observation = outcome[0]
+        self.score += as_number(outcome[1])
+        return outcome
+
+    def reset(self, *arguments: Any, **keywords: Any) -> Any:
+        outcome = self._reset(*arguments, **keywords)
+        self.observation, self.score = outcome[0], 0.0
+        return outcome

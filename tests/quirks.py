@@ -96,6 +96,8 @@ class Global(Walk):
         self.life += 1
         if self.life <= self.after:
             return super().draw()
+        if self.library == "space":
+            return int(self.action_space.sample())
         if self.library == "torch":
             return int(sys.modules["torch"].randint(3, ()))
         return int(3 * (random if self.library == "random" else np.random).random())
@@ -241,7 +243,7 @@ class Hasty(gym.Wrapper):
 
 
 def hasty_counter():
-    return Hasty(gym.make("probes:Counter-v0"))
+    return Hasty(gym.make("probes:Counter-v0", disable_env_checker=True))
 
 
 class Fleet(gym.vector.VectorWrapper):

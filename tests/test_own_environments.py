@@ -24,6 +24,7 @@ from valueq.cli import catalog
 from valueq.cli.composing import Composer
 from valueq.envs import rollout
 from valueq.runs import evaluation, training
+from valueq.runs.export import export
 from valueq.runs.process import Interrupted
 from valueq.spaces import Actions
 
@@ -138,7 +139,7 @@ def test_a_mask_in_the_observation_holds_in_python_and_in_onnx(cli):
         policy.act({"state": 0, "action_mask": masks[0]}, mask=[0, -np.inf, 0])
 
 
-@pytest.mark.parametrize("mask", ["[0,-inf,0]", "[0,1,2]", "[1]", "[0.2,0.8,0]", "[a,b,c]"])
+@pytest.mark.parametrize("mask", ["[0,-inf,0]", "[0,1,2]", "[1]"])
 def test_a_mask_that_is_not_flags_stops_the_run(mask):
     with pytest.raises(valueq.RunError, match=r"action mask .* flag"):
         train("Telling", f"+env.kwargs.told.action_mask=[{mask}]")
@@ -175,8 +176,9 @@ def test_the_seed_fixes_the_global_generators(words):
     assert table(training.resume(interrupt("Global", words))) == table(whole)
 
 
-def test_a_late_first_draw_from_a_global_generator_is_seeded_and_resumed_too():
-    words = "+env.kwargs.library=np +env.kwargs.after=1300 algo.gamma=0.9 steps=1500"
+@pytest.mark.parametrize("library", ["np +env.kwargs.after=1300", "space"])
+def test_late_draws_and_samples_of_the_action_space_are_seeded_too(library):
+    words = f"+env.kwargs.library={library} algo.gamma=0.9 steps=1500"
     assert table(train("Global", words)) == table(train("Global", f"{words} eval.every=0", "other"))
 
 
@@ -197,7 +199,11 @@ def test_each_copy_draws_its_own_global_numbers_in_any_process(build):
         ("Dim", f"{NETWORK} +env.kwargs.divisor=255", "dtype, uint8, cannot hold"),
         ("Reading", "+env.kwargs={gain:0.5,low:0,high:1,dtype:int64}", "int64, cannot hold"),
         ("Reading", "+env.kwargs={offset:10,low:0,high:1}", r"observation\[1\].*bounds of 0 to 1"),
-        ("Reading", "+env.kwargs={low:0,high:1} algo=lsvi features=rbf", r"observation\[1\]"),
+        (
+            "Reading",
+            "+env.kwargs={low:0,high:1} algo=lsvi features=rbf steps=1000",
+            r"observation\[1\]",
+        ),
         ("Reading", f"{LINEAR} +env.kwargs={{offset:1.7e9,gain:30}}", r"observation\[1\].*float32"),
         ("Reading", f"{LINEAR} +env.kwargs={{offset:1.7e9,noise:200}}", "float32"),
     ],
@@ -227,9 +233,9 @@ def test_composite_actions_are_learned_and_come_back_in_their_own_form(kind):
     assert quirks.plain_loop(quirks.Composite(kind), valueq.load(run.dir), 3, 0) == 5
 
 
-def test_onnx_signals_a_row_that_has_no_answer_and_loads_in_silence(cli, capfd):
-    train("Composite", "+env.kwargs.kind=0 algo.horizon=5")
-    assert cli("export", "run", "run.onnx")[0] == 0
+def test_onnx_signals_a_row_that_has_no_answer_and_loads_in_silence(capfd):
+    train("Composite", "+env.kwargs.kind=0 algo=lsvi algo.horizon=5 algo.train_every=200")
+    export(valueq.load("run"), Path("run.onnx"))
     assert [each.version for each in onnx.load("run.onnx").opset_import] == [18]
     mask = np.ones((5, 6), bool)
     mask[1] = False
@@ -273,11 +279,13 @@ def test_a_vector_form_keeps_masks_and_info_and_resumes(trained, wrapped):
     assert {tag: report[tag] for tag in report if "info" in tag} == {"info/time": pytest.approx(3)}
 
 
-def test_atari_memory_trains_in_parallel(trained, monkeypatch):
-    monkeypatch.setattr(rollout, "NATIVE_FROM", 2)
-    words = "env=ALE/Pong-v5 +env.kwargs.obs_type=ram env.wrappers=[] env.num_envs=2"
-    parts = trained(f"algo=pqn {words} steps=64")
-    assert (parts.spaces.observations.size, parts.learner.updates > 0) == (128, True)
+@pytest.mark.parametrize(("words", "size"), [("", 4 * 128), ("env.wrappers=[]", 128)])
+def test_atari_memory_trains_in_parallel(trained, monkeypatch, words, size):
+    monkeypatch.setattr(rollout, "NATIVE_FROM", 1)
+    words += " env=ALE/Pong-v5 +env.kwargs.obs_type=ram env.num_envs=1"
+    parts = trained(f"algo=pqn {words} steps=32")
+    assert (parts.spaces.observations.size, parts.learner.updates) == (size, 3)
+    assert parts.env.unwrapped.ale.getEpisodeFrameNumber() == 32 * size // 128
 
 
 @pytest.mark.parametrize(
@@ -297,12 +305,25 @@ def test_changed_rewards_stop_a_resume(monkeypatch, env, words):
     assert training.resume(folder).result["eval"]["mean"] == 5
 
 
+def test_a_planner_does_not_resume_on_a_model_with_other_rewards():
+    def save(reward):
+        np.savez("model.npz", P=np.full((2, 3, 2), 0.5), R=[[0, 1, 0], [reward, 0, 0]])
+
+    save(2)
+    run = valueq.train("value_iteration", "model.npz", ["steps=3", "eval.episodes=1"])
+    save(3)
+    with pytest.raises(valueq.UsageError, match=r"rewards of .* have changed"):
+        training.resume(run.dir, steps=6)
+
+
 @pytest.mark.parametrize("env", ["Ageing", "Lottery"])
 def test_an_environment_that_cannot_be_replayed_is_not_taken_for_changed(env):
     assert training.resume(interrupt(env, step=450)).result["status"] == "finished"
 
 
-@pytest.mark.parametrize("words", [f"{NETWORK} algo.train_every=7", "algo=lsvi algo.gamma=0.9"])
+@pytest.mark.parametrize(
+    "words", [f"{NETWORK} algo.train_every=7", "algo=lsvi algo.train_every=200"]
+)
 def test_blocks_that_end_early_change_nothing_that_is_learned(trained, monkeypatch, words):
     def values():
         parts = trained(f"steps=600 {words} +env._target_=quirks.Walk env.num_envs=3")

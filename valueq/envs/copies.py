@@ -13,7 +13,7 @@ from valueq.envs import generators
 from valueq.envs.episode import Episode, Recording, blank_rows
 from valueq.envs.wrappers import is_stock
 from valueq.spaces import Spaces
-from valueq.spaces.resolution import Precision
+from valueq.spaces.resolution import SAMPLE_SIZES, Precision
 from valueq.transitions import Actor, Transitions, discounts_by_ending, record_packer, record_type
 
 # The (return, length) of each finished episode, and the values of each numeric `info` entry.
@@ -76,7 +76,10 @@ class Lockstep(Copies):
             copy, rows = first_copy + row, (self.obs[row, None], self.legal[row, None])
             private = None if is_known else generators.PrivateGenerators(seed + copy)
             self.episodes[copy] = Episode(env, spaces, "training", seed + copy, rows, private)
-        self._precision = None if is_known else Precision(spaces.observations)
+        self._precision = Precision(spaces.observations)
+        # For so many turns more, valueq is still finding out how the environment behaves.
+        self._trial_turns = 0 if is_known else math.ceil(SAMPLE_SIZES[-1] / len(envs))
+        self._kept_generators: dict[int, list[str]] = {}
         # For a copy that first draws from a global generator after giving up its private one.
         self._shared_seed = None if is_known else seed + first_copy + 2**31
         self._worst: Recording = {"score": math.inf}
@@ -98,8 +101,8 @@ class Lockstep(Copies):
     def step(self, act: Actor, block: Transitions, row: int) -> int:
         if not self._started:
             self.start()
-        if self._precision:
-            self._inspect(self._precision)
+        if self._trial_turns:
+            self._inspect()
         copy = self._first_copy
         for action in act(self.obs, self.legal).tolist():
             episode = self.episodes[copy]
@@ -133,27 +136,33 @@ class Lockstep(Copies):
 
     def state(self) -> list[Recording]:
         self.start()
-        states = [episode.state() for episode in self.episodes.values()]
+        states = [
+            episode.state() | {"kept_generators": self._kept_generators.get(copy)}
+            for copy, episode in self.episodes.items()
+        ]
         if self._shared_seed:
-            states[0]["shared"] = generators.capture()
+            states[0] |= {"shared": generators.capture(), "trial_turns": self._trial_turns}
         return states
 
     def restore(self, state: list[Recording]) -> None:
         if self._shared_seed:
             generators.seed_all(self._shared_seed)
+        self._trial_turns = state[0].get("trial_turns", self._trial_turns)
+        for (copy, episode), saved in zip(self.episodes.items(), state, strict=True):
+            if (names := saved.get("kept_generators")) is not None:
+                self._kept_generators[copy] = episode.keep_generators(names)
         pairs = zip(self.episodes.values(), state, strict=True)
         self.continued = all([episode.restore(saved) for episode, saved in pairs])  # noqa: C419
         generators.install(state[0].get("shared", {}))
         self._started = True
 
-    def _inspect(self, precision: Precision) -> None:
-        """Learns from the first steps what need not be done on the later ones."""
-        for episode in self.episodes.values():
-            precision.add(episode.observation)
-        if precision.is_done:
-            self._precision = None
-            for episode in self.episodes.values():
-                episode.drop_unused_generators()
+    def _inspect(self) -> None:
+        """Checks the observations' precision, and at the end drops the generators not in use."""
+        self._trial_turns -= 1
+        for copy, episode in self.episodes.items():
+            self._precision.add(episode.observation)
+            if not self._trial_turns:
+                self._kept_generators[copy] = episode.keep_generators()
 
     def _keep_extreme(self, recording: Recording) -> None:
         if recording["score"] < self._worst["score"]:

@@ -20,6 +20,7 @@ from valueq.transitions import CUT, TERMINATED
 
 # What `Episode.state` returns: all that is needed to play an episode again, and how it came out.
 Recording = dict[str, Any]
+_FLAG_TYPES = {bool, np.bool_, int, type(None)}
 
 
 def blank_rows(spaces: Spaces, count: int) -> tuple[Array, Array]:
@@ -57,7 +58,7 @@ class Episode:
         self._obs_row, self._legal_row = self.obs[0], self.legal[0]
         self._write_observation = spaces.observations.write
         self._write_mask = spaces.actions.write_mask
-        self._decode = spaces.actions.decode
+        self._decode, self._first_action = spaces.actions.decode, spaces.actions.first
         self._private = generators
         self._generator: Any = None
         self._globals: Any = None
@@ -76,11 +77,16 @@ class Episode:
         self._other_masks = self._mask_readers()
         self._masked = bool(self._other_masks)
 
-    def drop_unused_generators(self) -> None:
-        """Saves the cost of private generators where the environment has not drawn from them."""
-        if self._private and not self._private.drop_unused():
+    def keep_generators(self, names: list[str] | None = None) -> list[str]:
+        """Keeps only these private generators, or else those that it drew from. Returns them."""
+        if self._private is None:
+            return []
+        names = self._private.used() if names is None else names
+        self._private.keep_only(names)
+        if not names:
             self._private = None
             self._step, self._reset = self.env.step, self.env.reset
+        return names
 
     @property
     def own_score(self) -> float:
@@ -109,9 +115,10 @@ class Episode:
         """Returns the reward, and 0, CUT or TERMINATED."""
         self.length += 1
         self._actions.append(action)
-        step = self._step
+        step, first = self._step, self._first_action
         try:
-            self.observation, given, terminated, truncated, self.info = step(self._decode(action))
+            decoded = self._decode(action) if first is None else first + action
+            self.observation, given, terminated, truncated, self.info = step(decoded)
         except Exception as error:
             raise self._failure(f"the environment raised {error!r}") from error
         try:
@@ -121,11 +128,12 @@ class Episode:
         if not math.isfinite(reward):
             raise self._failure(f"the reward is {given}, which is not one finite number")
         self.score += reward
-        if terminated is not False and terminated is not np.False_:
-            terminated = self._flag("terminated", terminated)
-        if truncated is not False and truncated is not np.False_:
-            truncated = self._flag("truncated", truncated)
-        ended = TERMINATED if terminated else CUT if truncated or self.length == self.horizon else 0
+        if terminated is False and truncated is False:
+            ended = CUT if self.length == self.horizon else 0
+        elif terminated is True or self._flag("terminated", terminated):
+            ended = TERMINATED
+        else:
+            ended = CUT if self._flag("truncated", truncated) or self.length == self.horizon else 0
         self._read(ended)
         return reward, ended
 
@@ -166,6 +174,7 @@ class Episode:
         return np.array_equal(self.obs, recording["obs"]) and bool(ended) == ("ended" in recording)
 
     def _read(self, ended: int) -> None:
+        """Writes the newest observation and mask into the rows."""
         if self.horizon:
             self._time[0] = min(self.length, self.horizon - 1)
         try:
@@ -208,7 +217,10 @@ class Episode:
             self._legal_row &= self._spaces.actions.legal(mask)
 
     def _flag(self, name: str, value: Any) -> bool:
-        number = 0.0 if value is None else as_number(value)
+        """An end flag, which may come as an array, list or tensor of one element."""
+        if type(value) in _FLAG_TYPES:
+            return bool(value)
+        number = as_number(value)
         if math.isnan(number):
             raise self._failure(f"{name} is {value!r}, which is not one flag")
         return bool(number)

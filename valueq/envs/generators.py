@@ -82,19 +82,21 @@ class PrivateGenerators:
             self._held = {name: _SWAPS[name][0]() for name in self._unused}
 
     def call(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        """Calls the function with these generators in place of the global ones."""
         self._swap()
         try:
             return function(*arguments, **keywords)
         finally:
             self._swap()
 
-    def drop_unused(self) -> bool:
-        """Stops swapping the generators that were never drawn from. Returns whether any is left."""
-        now = self.state()
-        for name in list(self._held):
-            if pickle.dumps(now[name]) == pickle.dumps(self._unused[name]):
-                del self._held[name]
-        return bool(self._held)
+    def used(self) -> list[str]:
+        """The names of the generators that have been drawn from."""
+        now, unused = self.state(), self._unused
+        return [name for name in now if pickle.dumps(now[name]) != pickle.dumps(unused[name])]
+
+    def keep_only(self, names: list[str]) -> None:
+        """Stops swapping the other generators, which saves time on each call."""
+        self._held = {name: held for name, held in self._held.items() if name in names}
 
     def state(self) -> States:
         return self.call(capture, self._held)

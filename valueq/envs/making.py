@@ -2,14 +2,17 @@
 
 import importlib
 import importlib.util
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from valueq.envs.atari import FrameSkip
 from valueq.envs.generators import borrowed
 from valueq.envs.wrappers import wrappers_of
 from valueq.errors import UsageError, missing_extra, suggestion
@@ -38,6 +41,7 @@ class EnvRecipe:
     wrappers: list[dict[str, Any] | str] = field(default_factory=list)
 
     def spec(self) -> EnvSpec:
+        """What Gymnasium makes the environment from. This may import the module that has it."""
         if self._target_:
             return EnvSpec("Own", locate("env", self._target_))
         return _find_spec(self.id)
@@ -52,20 +56,25 @@ class EnvRecipe:
         A constructor that draws from the global generators finds them seeded, for the first copy
         with `seed` itself. So evaluation and a resumed run meet the problem that was trained on.
         """
-        spec, wrappers = self.spec(), []
+        # valueq checks every step itself, so Gymnasium's checking wrappers would only cost time.
+        spec, wrappers = replace(self.spec(), order_enforce=False), []
         for wrapper in self.wrappers:
             options = {"_target_": wrapper} if isinstance(wrapper, str) else dict(wrapper)
-            wrappers.append((locate("env.wrappers", options.pop("_target_", None)), options))
+            wrap = locate("env.wrappers", options.pop("_target_", None))
+            if wrap is gym.wrappers.AtariPreprocessing and self.kwargs.get("obs_type") == "ram":
+                wrap = FrameSkip
+            wrappers.append((wrap, options))
         if isinstance(spec.entry_point, str):  # Another process may know it by no such name.
             with self._explaining_failure():
                 creator: Any = load_env_creator(spec.entry_point)
             spec = replace(spec, entry_point=creator)
 
         def make(copy: int) -> gym.Env:
-            with self._explaining_failure(), borrowed(seed + copy * COPY_SEED_STRIDE):
-                # valueq checks every step itself, so Gymnasium's checker would only cost time.
+            own_seed = seed + copy * COPY_SEED_STRIDE
+            with self._explaining_failure(), borrowed(own_seed):
                 kwargs = self.kwargs | more
                 env = gym.make(spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
+                _seed_action_space(env.unwrapped, own_seed)
                 for wrap, options in wrappers:
                     env = wrap(env, **options)
             return env
@@ -86,6 +95,7 @@ class EnvRecipe:
             ) from error
 
     def make_native(self) -> gym.vector.VectorEnv:
+        """All the copies, in the environment's own vector form."""
         limit: Any = {"max_episode_steps": self.max_episode_steps} if self.max_episode_steps else {}
         with self._explaining_failure():
             return gym.make_vec(
@@ -93,6 +103,7 @@ class EnvRecipe:
             )
 
     def spaces_of(self, env: gym.Env, horizon: int | None) -> Spaces:
+        """The spaces of an instance, as a policy sees them."""
         wrappers = [type(wrapper).__name__ for wrapper in wrappers_of(env)][::-1]
         spaces = Spaces(
             env.observation_space, env.action_space, self.action_bins, horizon, wrappers
@@ -106,6 +117,15 @@ class EnvRecipe:
                 spaces.stacked_frames = env.stack_size if env.stack_size == first.shape[0] else 1
             env = env.env
         return spaces
+
+
+def _seed_action_space(bare: gym.Env, seed: int) -> None:
+    """An environment may sample it, for an opponent's moves. A class's space is first copied."""
+    space = inspect.getattr_static(bare, "action_space", None)
+    if isinstance(space, gym.Space):
+        if "action_space" not in vars(bare):
+            bare.action_space = deepcopy(space)
+        bare.action_space.seed(seed)
 
 
 def _find_spec(env_id: str) -> EnvSpec:

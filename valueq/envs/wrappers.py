@@ -94,13 +94,13 @@ class Tap:
         owner = getattr(env.unwrapped.step, "__self__", None)
         return owner if isinstance(owner, cls) else cls(env.unwrapped)
 
-    def step(self, *arguments: Any, **keywords: Any) -> Any:
-        outcome = self._step(*arguments, **keywords)
+    def step(self, *args: Any, **kwargs: Any) -> Any:
+        outcome = self._step(*args, **kwargs)
         self.observation = outcome[0]
         self.score += as_number(outcome[1])
         return outcome
 
-    def reset(self, *arguments: Any, **keywords: Any) -> Any:
-        outcome = self._reset(*arguments, **keywords)
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        outcome = self._reset(*args, **kwargs)
         self.observation, self.score = outcome[0], 0.0
         return outcome

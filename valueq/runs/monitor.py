@@ -6,9 +6,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from valueq.envs.rollout import Rollout
+from valueq.errors import UsageError
 from valueq.explore.discovery import Discovery
 from valueq.learners import Report
+from valueq.mdp.problem import Problem
 from valueq.runs import policy_file
 from valueq.runs.board import Board
 from valueq.runs.evaluation import Score
@@ -21,10 +25,31 @@ log = logging.getLogger("valueq")
 STATES_PER_REPORT, LONGEST_STRIDE = 100, 10
 
 
+class ModelRewards:
+    """A checksum of a known model's rewards, which stops a resume if they have changed."""
+
+    def __init__(self, problem: Problem | None) -> None:
+        self.problem = problem
+
+    def state(self) -> float | None:
+        if self.problem is None:
+            return None
+        rewards = np.nan_to_num(self.problem.mdp.rewards.ravel(), posinf=0, neginf=0)
+        return float(rewards @ np.sqrt(np.arange(1, len(rewards) + 1)))
+
+    def restore(self, saved: float | None) -> None:
+        now = self.state()
+        if saved is not None and now is not None and not math.isclose(saved, now, rel_tol=1e-11):
+            raise UsageError(
+                "The rewards of the environment's model have changed since the checkpoint. Put "
+                "them back, or start a new run with valueq train."
+            )
+
+
 class Monitor:
     """Reports, evaluates, and keeps the policy that has scored best."""
 
-    STATE = ("discovery", "truth")
+    STATE = ("discovery", "truth", "model_rewards")
 
     def __init__(self, parts: Parts, folder: Path) -> None:
         self.parts = parts
@@ -32,6 +57,7 @@ class Monitor:
         self.best = -math.inf
         self.exact: dict[str, float] = {}
         self.truth = Truth(parts.known_problem, parts.spaces) if parts.known_problem else None
+        self.model_rewards = ModelRewards(parts.known_problem)
         self.reports, self.stride = 0, 1
         self.discovery = None
         self.tracks_regret = False
@@ -45,11 +71,13 @@ class Monitor:
                 self.tracks_regret = True
 
     def open(self) -> Board:
+        """Begins or continues the folder's curves. The caller closes the board."""
         self.best = policy_file.best_score(self.folder)
         self.board = Board(self.folder, self.parts.config, self.parts.clock.step + 1)
         return self.board
 
     def report(self, speed: float) -> Report:
+        """Logs and returns the measurements since the last report."""
         parts = self.parts
         report = {**parts.source.report(), **parts.learner.report(), **self._exploration()}
         report["time/steps_per_second"] = speed
@@ -81,7 +109,7 @@ class Monitor:
                 self.parts.clock.finish()
 
     def conclude(self) -> dict[str, Any]:
-        """The final evaluation, and all else that goes into result.json."""
+        """Runs the final evaluation, and returns it with all else that goes into result.json."""
         score = self._evaluate(self.parts.eval.episodes, stop_if_cut=False)
         outcome = {"eval": score.summary(), **self.parts.learner.conclusion()}
         for tag, value in (self.exact | self._exploration()).items():

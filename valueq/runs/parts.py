@@ -123,12 +123,14 @@ class Parts:
             return None
 
     def _watch_range(self, features: object) -> None:
-        """These features would clip an observation outside its bounds, and learn nothing of it."""
-        observations = self.spaces.observations
-        if isinstance(features, OneHot | Scaled) and isinstance(self.source, Rollout):
-            if observations.classes.all():  # Classes are checked as they are read.
-                return
-            bounds = Range(observations, features.low, features.high)
+        """Stops the run on an observation that these features would clip without being asked to.
+
+        Some stock environments, such as LunarLander, stray beyond their bounds now and then.
+        """
+        if self.instances.is_stock or not isinstance(self.source, Rollout):
+            return
+        if isinstance(features, OneHot | Scaled):
+            bounds = Range(self.spaces.observations, features.low, features.high)
             self.source.watchers.append(lambda block: bounds.check(block.obs))
 
     def _refuse_ignored(self) -> None:

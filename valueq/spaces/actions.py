@@ -57,12 +57,13 @@ class Actions:
         self.table = self._tables[0]
         if parts[0] is not space:
             self.table = np.hstack([table.reshape(self.count, -1) for table in self._tables])
-        self._first = int(space.start) if isinstance(space, spaces.Discrete) else None
+        # The action that index 0 stands for, where actions are plain numbers.
+        self.first = int(space.start) if isinstance(space, spaces.Discrete) else None
 
     def decode(self, index: int) -> Any:
         """The action that the environment accepts."""
-        if self._first is not None:
-            return self._first + index
+        if self.first is not None:
+            return self.first + index
         return _assemble(self.space, (table[index, ...] for table in self._tables))
 
     def legal(self, mask: Any) -> Array:
@@ -73,10 +74,17 @@ class Actions:
 
     def write_mask(self, mask: Any, legal: Array) -> None:
         """Takes one flag per action, or the flags of each component, nested or end to end."""
-        if type(mask) is np.ndarray and mask.shape == legal.shape and mask.itemsize == 1:
-            if not mask.tobytes().strip(b"\0\1"):
+        if type(mask) is list and len(mask) == self.count and isinstance(mask[0], int | np.generic):
+            mask = np.array(mask)
+        if type(mask) is np.ndarray and mask.shape == legal.shape:  # The common case, kept quick.
+            given = mask.tobytes()
+            if len(given) == self.count and not given.strip(b"\0\1"):
                 legal[...] = mask
                 return
+            if mask.dtype.kind in "iuf":
+                legal[...] = mask
+                if legal.astype(mask.dtype).tobytes() == given:
+                    return
         elif mask is None:
             legal.fill(True)
             return

@@ -183,6 +183,20 @@ class Licensed(Walk):
         Licensed.live, self.is_open = 0, False
 
 
+class Singleton(Walk):
+    """Can be made only once in a process, though it has a `close`."""
+
+    is_made = False
+
+    def __init__(self):
+        if Singleton.is_made:
+            raise RuntimeError("the engine has been started before")
+        Singleton.is_made = True
+
+    def close(self):
+        pass
+
+
 class Shared(Walk):
     """All instances silently drive one simulator."""
 

@@ -219,7 +219,7 @@ def test_observations_that_would_be_misread_stop_the_run(env, words, cause):
         ("Reading", "+env.kwargs={low:0,high:1} features.low=[0,0] features.high=[1,1.5]"),
         ("Reading", "+env.kwargs={low:0,high:2,noise:1e-3}"),
         ("Reading", "+env.kwargs={low:0,high:3,offset:0.1,noise:1e-13} steps=1000"),
-        ("Reading", "+env.kwargs={low:0,high:1e8,offset:1e7,gain:3e7,noise:1e3} steps=1000"),
+        ("Reading", "+env.kwargs={low:0,high:1e8,offset:1e7,gain:3e7,noise:0.4} steps=1000"),
         *(("Boxed", f"+env.kwargs.box={box}") for box in ("array", "list", "tensor")),
     ],
 )
@@ -263,6 +263,11 @@ def test_a_simulator_with_one_instance_learns_as_any_other(cli, env):
     with pytest.raises(valueq.UsageError, match=r"one live instance.*env\.num_envs=1"):
         train(env, "env.num_envs=2", "two")
     assert not quirks.Licensed.live
+
+
+def test_a_simulator_that_starts_only_once_is_kept(monkeypatch):
+    monkeypatch.setattr(quirks.Singleton, "is_made", False)
+    assert train("Singleton").result["eval"]["mean"] == 5
 
 
 def test_info_is_averaged_over_its_finite_values(trained):

@@ -104,7 +104,7 @@ class Episode:
         self.length, self.score = 0, 0.0
         del self._actions[:]
         if self._tap:
-            self._tap.score = 0.0  # A wrapper may begin an episode without a real reset.
+            self._tap.score = 0.0
         try:
             self.observation, self.info = self._reset(seed=seed)
         except Exception as error:

@@ -34,6 +34,7 @@ class Instances:
         self.exclusive = False
         self._first: gym.Env | None = None
         self._spare: gym.Env | None = None
+        self._is_irreplaceable = False
         self.is_plain, self.is_stock = is_plain(self.first), is_stock(self.first)
 
     @property
@@ -45,9 +46,7 @@ class Instances:
 
     def release(self) -> None:
         """Closes the training instance, unless it is the only one that there can ever be."""
-        if self._first is None:
-            return
-        if not self.exclusive or type(self._first.unwrapped).close is not gym.Env.close:
+        if self._first is not None and not self._is_irreplaceable:
             first, self._first = self._first, None
             first.close()
 
@@ -84,11 +83,24 @@ class Instances:
             return
         with suppress(RunError):  # Training will meet the same fault, and say when it came.
             self.exclusive = self._is_exclusive(spaces)
+            if self.exclusive:
+                log.info(f"{self.name} allows one live instance, so training pauses to evaluate.")
+                self._is_irreplaceable = not self._can_replace()
             if spaces.wrappers and self._wrappers_learn(spaces):
                 raise _running_statistics(spaces.wrappers)
-        if self.exclusive:
-            log.info(f"{self.name} allows one live instance, so training closes it to evaluate.")
         self.release()
+
+    def _can_replace(self) -> bool:
+        """Whether closing the one instance makes room for another. If not, it is kept."""
+        first = self.first
+        if type(first.unwrapped).close is gym.Env.close:
+            return False
+        self.release()
+        try:
+            self._first = self.make(0)
+        except UsageError:
+            self._first = first
+        return self._first is not first
 
     def _is_exclusive(self, spaces: Spaces) -> bool:
         """A second instance may refuse to start, or may silently take over the first's state."""
@@ -103,7 +115,7 @@ class Instances:
                 disturbed = _play(self.first, spaces, seed=0, after_reset=intrude)
             except UsageError:
                 return True
-            except RunError:
+            except Exception:
                 disturbed = None
             with suppress(Exception):  # The intruder may have closed what they share.
                 self.release()

@@ -59,6 +59,8 @@ def _needs_no_arguments(function: Callable[..., Any]) -> bool:
         inspect.signature(function).bind()
     except TypeError:
         return False
+    except ValueError:  # Compiled code may not tell.
+        pass
     return True
 
 
@@ -102,5 +104,5 @@ class Tap:
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         outcome = self._reset(*args, **kwargs)
-        self.observation, self.score = outcome[0], 0.0
+        self.observation = outcome[0]
         return outcome

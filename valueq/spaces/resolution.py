@@ -16,6 +16,8 @@ SAMPLE_SIZES = (250, 1000)
 PER_GIVEN_VALUE, PER_FLOAT32_VALUE = 25, 250
 # Differences below both of these are rounding noise.
 RELATIVE_NOISE, ABSOLUTE_NOISE = 1e-10, 1e-4
+# A difference matters only if it is this share of the column's range, not counting 0.
+LEAST_SHARE = 1 / 32
 # The share of its range by which a continuous column may stray beyond its bounds.
 SLACK = 0.01
 
@@ -47,11 +49,13 @@ class Precision:
             self._samples.clear()
 
     def _judge(self, column: int, values: Array) -> None:
+        """Takes the distinct values of a column, in order."""
         kept, firsts = np.unique(values.astype(np.float32), return_index=True)
         if len(values) * PER_GIVEN_VALUE > self.seen < len(kept) * PER_FLOAT32_VALUE:
             return
         lows, highs = values[firsts], np.maximum.reduceat(values, firsts)
-        lost = highs - lows > np.minimum(RELATIVE_NOISE * np.abs(lows), ABSOLUTE_NOISE)
+        noise = np.minimum(RELATIVE_NOISE * np.abs(lows), ABSOLUTE_NOISE)
+        lost = highs - lows > np.maximum(noise, LEAST_SHARE * np.ptp(values[values != 0]))
         if lost.any():
             raise RunError(
                 f"the {self.observations.column_name(column)} takes values such as "

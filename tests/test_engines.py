@@ -1,4 +1,5 @@
 import copy
+import random
 
 import numpy as np
 import pytest
@@ -6,16 +7,17 @@ import torch
 from gymnasium import spaces
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from torch import nn
+from torch.nn.utils import parametrizations, prune
 
 from valueq.machine import Compute
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
+from valueq.values import optimizer
 from valueq.values.dense import layers, matmul
 from valueq.values.dense.engine import DenseEngine
-from valueq.values.dense.threaded import ThreadedEngine
 from valueq.values.engine import view_in
 from valueq.values.neural import Neural
-from valueq.values.optimizer import CompiledAdam, TorchAdam
 from valueq.values.readout import Readout
 from valueq.values.torch_engine import TorchEngine
 
@@ -45,18 +47,21 @@ def assert_matches_the_module(engine, obs, unit=1.0):
     module.zero_grad()
     for image in module.inputs.images:
         image.encoder.register_forward_pre_hook(lambda _, inputs: inputs[0].double())
-    columns, *images = engine.neural.spaces.observations.split(obs)
-    expected = module(torch.tensor(columns, dtype=torch.float64), *map(torch.tensor, images))
-    slopes = np.random.default_rng(2).normal(size=expected.shape).astype(np.float32)
-    expected.backward(torch.tensor(slopes) / unit**2)
+    observations = engine.design.observations
+    images = [observations.part(obs, each).reshape(-1, *each.shape) for each in observations.images]
+    columns = torch.tensor(observations.columns(obs), dtype=torch.float64)
+    expected = module(columns, *map(torch.tensor, images))
+    grad = np.random.default_rng(2).normal(size=expected.shape).astype(np.float32)
+    expected.backward(torch.tensor(grad) / unit**2)
 
     def assert_close(actual, wanted):
         np.testing.assert_allclose(actual, wanted, atol=2e-4 * float(wanted.abs().max()) + 1e-5)
 
     assert_close(engine.forward(obs), expected.detach())
     assert_close(engine.outputs(obs[::-1].copy()), expected.detach().flip(0))
-    engine.absorb(slopes, 0.0, np.inf)
-    for ours, theirs in zip(engine.parameters, module.parameters(), strict=True):
+    engine.absorb(grad, 0.0, np.inf)
+    trained = [weight for weight in module.parameters() if weight.requires_grad]
+    for ours, theirs in zip(engine.parameters, trained, strict=True):
         assert_close(view_in(engine.gradient, ours), theirs.grad)
 
 
@@ -116,22 +121,175 @@ def test_the_nature_network_matches_the_plain_module(choice):
     )
 
 
-@pytest.mark.parametrize("batch", [1, 33, 70])
-@pytest.mark.parametrize("space", [MIXED, spaces.Box(0, 255, (2, 40, 40), np.uint8)])
-def test_threads_that_share_a_batch_match_the_plain_module(space, batch):
-    both = Spaces(space, spaces.Discrete(3))
-    engine = Neural(both, np.random.default_rng(0), Compute(threads=3), [16]).build()
-    assert isinstance(engine, ThreadedEngine)
-    obs, _ = both.observations.zeros(batch), space.seed(0)
-    for row in obs:
-        both.observations.write(space.sample(), row)
+def own(make):
+    """The section of a user's module, which `make` builds from the input's width or shape."""
+    return {"_target_": "test_engines.call", "make": make}
+
+
+def call(make, **given):
+    return make(*given.values())
+
+
+LAYERS = {
+    "linear": lambda: nn.Linear(8, 8),
+    "norm": lambda: nn.LayerNorm(8),
+    "relu": nn.ReLU,
+    "tanh": nn.Tanh,
+}
+
+
+@pytest.mark.parametrize("choice", ENGINES)
+@pytest.mark.parametrize("first", LAYERS)
+@pytest.mark.parametrize("second", LAYERS)
+@pytest.mark.parametrize("batch", [1, 9])
+def test_every_order_of_layers_matches_autograd(choice, first, second, batch):
+    """Each pair of neighbours, among others drawn at random."""
+    draw = random.Random(f"{first} {second} {batch}")
+    before, after = (draw.choices(list(LAYERS), k=draw.randrange(4)) for _ in range(2))
+    names = [*before, first, second, *after]
+    body = own(lambda width: nn.Sequential(nn.Linear(width, 8), *(LAYERS[n]() for n in names)))
+    options = draw.choice([{}, {"dueling": True}, {"action_input": True}, {"layer_norm": True}])
+    engine = neural(choice, draw.choice([[], [5]]), body=body, **options).build()
+    assert isinstance(engine, DenseEngine) == (choice == "auto")
+    engine.calibrate(experience(200))
+    assert_matches_the_module(engine, experience(batch, seed=1).obs, unit=7.0)
+
+
+class Doubled(nn.Linear):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+def hooked(layer):
+    layer.register_forward_hook(lambda _, inputs, output: 2 * output)
+    return layer
+
+
+def tied():
+    first, second = nn.Linear(8, 8), nn.Linear(8, 8)
+    second.weight = first.weight
+    return [first, nn.Tanh(), second]
+
+
+def with_weight(weight):
+    layer = nn.Linear(8, 8)
+    layer.weight = nn.Parameter(weight)
+    return layer
+
+
+ODD_LAYERS = {
+    "repeated": lambda: [nn.Linear(8, 8), nn.Tanh()] * 2,
+    "repeated norm": lambda: [nn.LayerNorm(8), nn.Linear(8, 8)] * 2,
+    "repeated activation": lambda: [nn.Tanh()] * 3,
+    "tied": tied,
+    "subclass": lambda: [Doubled(8, 8)],
+    "hooked": lambda: [hooked(nn.Linear(8, 8))],
+    "hooked activation": lambda: [hooked(nn.ReLU())],
+    "pruned": lambda: [prune.l1_unstructured(nn.Linear(8, 8), "weight", 0.5)],
+    "weight norm": lambda: [parametrizations.weight_norm(nn.Linear(8, 8))],
+    "transposed": lambda: [with_weight(torch.randn(8, 8).T)],
+    "sliced": lambda: [with_weight(torch.randn(8, 30)[:, :8])],
+    "frozen": lambda: [nn.Linear(8, 8).requires_grad_(False)],
+    "no bias": lambda: [nn.Linear(8, 8, bias=False)],
+    "in place": lambda: [nn.ReLU(inplace=True), nn.LayerNorm(8), nn.ReLU(inplace=True)],
+    "norm's epsilon": lambda: [nn.LayerNorm(8, eps=0.5)],
+    "bare norm": lambda: [nn.LayerNorm(8, elementwise_affine=False), nn.LayerNorm(8, bias=False)],
+    "norm of a matrix": lambda: [nn.Unflatten(1, (2, 4)), nn.LayerNorm((2, 4)), nn.Flatten()],
+}
+
+
+def odd_body(name):
+    return own(lambda width: nn.Sequential(nn.Linear(width, 8), *ODD_LAYERS[name]()))
+
+
+@pytest.mark.parametrize("name", ODD_LAYERS)
+def test_odd_layers_match_autograd_on_whichever_engine_takes_them(name):
+    engine = neural(body=odd_body(name)).build()
+    assert isinstance(engine, DenseEngine) == (name in ("repeated activation", "in place"))
+    engine.calibrate(experience(200))
+    assert_matches_the_module(engine, experience(9).obs, unit=7.0)
+
+
+def test_a_body_that_an_ensemble_shares_gets_every_members_gradient():
+    engine = neural(body=odd_body("in place")).build(Readout(members=3))
+    engine.calibrate(experience(200))
+    assert_matches_the_module(engine, experience(9).obs, unit=7.0)
+
+
+def test_a_hook_on_the_body_itself_runs():
+    plain, doubled = (
+        neural(hidden=[], body=own(lambda n, f=f: f(nn.Sequential(nn.Linear(n, 8))))).build()
+        for f in (lambda body: body, hooked)
+    )
+    obs, bias = experience(3).obs, plain.network.layers[-1].bias.detach().numpy()
+    np.testing.assert_allclose(doubled.values(obs) - bias, 2 * (plain.values(obs) - bias), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("layers", "is_dense"),
+    [
+        (lambda: [nn.Conv2d(4, 3, (2, 3), (3, 1)), nn.ReLU()], True),
+        (lambda: [nn.Conv2d(4, 3, 1, 4), nn.ReLU(), nn.Conv2d(3, 1, (3, 2)), nn.ReLU()], True),
+        (lambda: [nn.Conv2d(4, 4, 3), nn.ReLU()] * 2, False),
+        (lambda: [hooked(nn.Conv2d(4, 4, 3)), nn.ReLU()], False),
+        (lambda: [nn.Conv2d(4, 4, 3, padding="same"), nn.ReLU()], False),
+        (lambda: [nn.Conv2d(4, 4, 3, dilation=2), nn.ReLU()], False),
+        (lambda: [nn.Conv2d(4, 4, 3, groups=2), nn.ReLU()], False),
+        (lambda: [nn.Conv2d(4, 4, 3, bias=False), nn.ReLU()], False),
+        (lambda: [nn.Conv2d(4, 4, 3, (2,)), nn.ReLU()], False),
+    ],
+)
+def test_a_users_convolutions_match_autograd(layers, is_dense):
+    both, rng = (
+        Spaces(spaces.Box(0, 255, (4, 9, 8), np.uint8), spaces.Discrete(3)),
+        np.random.default_rng(0),
+    )
+    engine = Neural(
+        both, rng, Compute(), [6], encoder=own(lambda _: nn.Sequential(*layers()))
+    ).build()
+    assert isinstance(engine, DenseEngine) == is_dense
+    assert_matches_the_module(engine, rng.integers(256, size=(5, 288), dtype=np.uint8))
+
+
+@pytest.mark.parametrize("name", ["frozen", "weight norm", "pruned", "repeated", "tied", "no bias"])
+def test_noise_leaves_a_users_weights_and_scales_where_they_were(name):
+    noisy, obs = neural(body=odd_body(name), noisy=True).build(), experience(9).obs
+    before = noisy.mean.weights.clone()
+    for _ in range(3):
+        noisy.absorb(noisy.forward(obs), 0.0, np.inf)
+    assert torch.equal(noisy.mean.weights, before)
+    for module in noisy.mean.network.modules():
+        is_noisy = type(module) is nn.Linear and module.bias is not None
+        is_noisy = is_noisy and module.bias.requires_grad and not prune.is_pruned(module)
+        for weight in module.parameters(recurse=False):
+            assert (view_in(noisy.deviation, weight) != 0).unique().tolist() == [is_noisy]
+
+
+class RunningMean(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+
+    def forward(self, x):
+        if self.training:
+            self.mean = (self.mean + x.mean(dim=0)) / 2
+        return x - self.mean
+
+
+def test_a_buffer_that_a_layer_assigns_to_reaches_the_target_network():
+    online, obs = neural(body=own(RunningMean)).build(), experience(9).obs
+    target = online.copy()
     for _ in range(2):
-        assert_matches_the_module(engine, obs)
+        online.absorb(online.forward(obs), 0.0, np.inf)
+    target.move_towards(online, 1.0)
+    expected = 0.75 * obs[:, 1].mean()
+    assert target.network.layers[0].mean[0].item() == pytest.approx(expected)
 
 
-def test_noise_is_the_same_in_a_kernel_as_in_a_devices_tensors():
-    compiled, plain = (neural(noisy=True).build(Readout(members=3)) for _ in range(2))
-    plain._flats = [torch.from_numpy(flat) for flat in plain._flats]
+def test_noise_and_adam_are_the_same_in_kernels_as_in_a_devices_tensors(monkeypatch):
+    compiled = neural(noisy=True).build(Readout(members=3))
+    monkeypatch.setattr(optimizer, "fastest_view", lambda tensor: tensor)
+    plain = neural(noisy=True).build(Readout(members=3))
     for noisy in (compiled, plain):
         for _ in range(3):
             noisy.absorb(noisy.forward(experience(9).obs), 0.01, np.inf)
@@ -199,13 +357,14 @@ def test_tanh_is_accurate_everywhere():
     np.testing.assert_allclose(y, np.tanh(x.astype(float)), rtol=1e-6)
 
 
-@pytest.mark.parametrize("kind", [CompiledAdam, TorchAdam])
+@pytest.mark.parametrize("view", [optimizer.fastest_view, lambda tensor: tensor])
 @pytest.mark.parametrize("max_norm", [0.5, np.inf])
-def test_adam_matches_torch(kind, max_norm):
+def test_adam_matches_torch(view, max_norm, monkeypatch):
+    monkeypatch.setattr(optimizer, "fastest_view", view)
     generator = torch.Generator().manual_seed(0)
     weights, gradient = torch.randn(50, generator=generator), torch.zeros(50)
     twin = weights.clone().requires_grad_()
-    ours, theirs = kind(weights, gradient), torch.optim.Adam([twin], lr=0.01)
+    ours, theirs = optimizer.Adam(weights, gradient), torch.optim.Adam([twin], lr=0.01)
     for step in range(300):
         twin.grad = torch.randn(50, generator=generator) * (1 if step % 3 else 0.01)
         gradient.copy_(twin.grad)
@@ -217,7 +376,7 @@ def test_adam_matches_torch(kind, max_norm):
 
 def test_idle_moments_never_become_denormal():
     gradient = torch.ones(4)
-    adam = CompiledAdam(torch.zeros(4), gradient)
+    adam = optimizer.Adam(torch.zeros(4), gradient)
     for _ in range(2000):
         adam.step(0.01, np.inf)
         gradient.zero_()

@@ -11,23 +11,23 @@ from valueq.errors import UsageError
 LARGE_NETWORK = 1_000_000
 
 
-@dataclass
+@dataclass(frozen=True)
 class Compute:
-    """Where networks run. `threads` is None until a large network asks for every core."""
+    """Where networks run. `threads` is None where the user has left it to the network's size."""
 
     engine: str = "auto"
     device: str = "cpu"
     threads: int | None = 1
-    off_fast_engine: bool = False  # Whether engine=auto had to take torch on the CPU.
+    off_fast_engine = False
 
 
 def cores() -> int:
-    """Those that this process may use."""
+    """Returns the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def require_memory(key: str, count: int, bytes_each: int) -> None:
-    """`key` is the setting that asks for `count` items."""
+    """Refuses the setting `key` if the `count` items that it asks for exceed the memory."""
     total = psutil.virtual_memory().total
     if count * bytes_each > total:
         raise UsageError(

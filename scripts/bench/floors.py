@@ -25,7 +25,7 @@ from valueq.runs.folder import read_config
 from valueq.runs.training import Training
 from valueq.values import linear
 from valueq.values.dense.engine import DenseEngine
-from valueq.values.optimizer import CompiledAdam
+from valueq.values.optimizer import Adam
 
 # Adam reads the weights, the gradient and two moments, and writes three of them.
 ADAM_PASSES = 7
@@ -105,7 +105,7 @@ class Arithmetic:
         self.sweeping = 0.0
         for name, products in {"outputs": 1, "forward": 1, "backward": 2}.items():
             self.count(DenseEngine, name, network_pass, lambda q, x, n=products: (q, len(x), n))
-        self.count(CompiledAdam, "step", adam_step, lambda adam, *_: (len(adam.gradient),))
+        self.count(Adam, "step", adam_step, lambda adam, *_: (len(adam.gradient),))
         self.count(
             linear, "combine", in_float64, lambda _, x, w: (x.size * len(w.T), x[0].size * len(w.T))
         )

@@ -71,7 +71,6 @@ ROWS = {
     "pqn": Row(PQN, 5, "SB3", script("peers.py", "sb3", "narrow")),
     "minatar": same_work("minatar", "SB3", 3),
     "pong": same_work("pong", "SB3", 2),
-    "pong-threads": Row(loop(*PONG), 1.2, "one thread", loop(*PONG, "threads=1"), cores=2),
     "main-job": Row(MAIN_JOB, 8, "SB3", whole_script("peers.py", "sb3", "wide")),
     "act": Row(other("acting", "valueq"), 10, "SB3", other("acting", "sb3"), unit="us"),
     "value-iteration": planning("value_iteration", "algo=value_iteration"),

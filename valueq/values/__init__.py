@@ -1,34 +1,29 @@
 """Q-functions. They give outputs and absorb a gradient, and know no reinforcement learning."""
 
-from importlib import import_module
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from valueq.compiled import Array
-from valueq.spaces import Spaces
 from valueq.transitions import Transitions
 from valueq.values.readout import PLAIN, Readout
 
 # A description as plain data, whose "kind" says what reads it back, and the weights by name.
 Saved = tuple[dict[str, Any], dict[str, Array]]
-_READERS = {"network": "neural", "table": "table", "linear": "linear", "blend": "blend"}
 LARGEST_BATCH = 1024
 
 
 class QFunction(Protocol):
     def values(self, obs: Array) -> Array:
-        """A new array with a row for each observation and a value for each action."""
-
-    def saved(self) -> Saved: ...
+        """Returns a new array with a row for each observation and a value for each action."""
 
 
 class Trainable(QFunction, Protocol):
     def outputs(self, obs: Array) -> Array:
-        """What `values` is read from: a value for each member, action and atom."""
+        """Returns what `values` is read from: a value for each member, action and atom."""
 
     def forward(self, obs: Array) -> Array:
-        """The outputs, computed so that `absorb` can follow."""
+        """Returns the outputs, computed so that `absorb` can follow."""
 
     def absorb(self, gradient: Array, lr: float, max_norm: float) -> None:
         """Takes one step down a loss, given its gradient with respect to the last `forward`."""
@@ -43,25 +38,17 @@ class Trainable(QFunction, Protocol):
         of at least the size `least_reward`."""
 
     def noiseless(self) -> "Trainable":
-        """Itself, without any noise that it explores with."""
+        """Returns itself, without any noise that it explores with."""
 
 
 class Approximator(Protocol):
     """The `net` group: a family of Q-functions."""
 
     def build(self, readout: Readout = PLAIN, outputs: int | None = None) -> Trainable:
-        """A new one, with weights of its own. `outputs` stands in for the number of actions."""
+        """Returns one with weights of its own. `outputs` stands in for the number of actions."""
 
 
 def in_batches(q: Any, obs: Array) -> Array:
-    """`q.values` for any number of rows, in bounded memory."""
+    """Returns `q.values` for any number of rows, in bounded memory."""
     firsts = range(0, len(obs), LARGEST_BATCH)
     return np.concatenate([q.values(obs[first : first + LARGEST_BATCH]) for first in firsts])
-
-
-def restore_any(
-    spaces: Spaces, description: dict[str, Any], weights: dict[str, Array]
-) -> QFunction:
-    """A file names a kind, never a module, so it cannot choose what gets imported."""
-    module = import_module(f"valueq.values.{_READERS[description['kind']]}")
-    return module.restore(spaces, description, weights)

@@ -1,11 +1,10 @@
 """A weighted sum of Q-functions, such as a pair of twins or a network and its prior."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from valueq.compiled import Array
-from valueq.spaces import Spaces
-from valueq.values import QFunction, Saved, restore_any
+from valueq.values import QFunction, Saved
 
 
 @dataclass
@@ -20,16 +19,7 @@ class Blend:
         terms = []
         weights: dict[str, Array] = {}
         for number, (share, q) in enumerate(self.terms):
-            description, own = q.saved()
+            description, own = cast(Any, q).saved()
             terms.append((share, description))
             weights |= {f"{number}/{name}": array for name, array in own.items()}
         return {"kind": "blend", "terms": terms}, weights
-
-
-def restore(spaces: Spaces, description: dict[str, Any], weights: dict[str, Array]) -> Blend:
-    terms = []
-    for number, (share, term) in enumerate(description["terms"]):
-        prefix = f"{number}/"
-        own = {key.removeprefix(prefix): weights[key] for key in weights if key.startswith(prefix)}
-        terms.append((share, restore_any(spaces, term, own)))
-    return Blend(terms)

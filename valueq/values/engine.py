@@ -4,35 +4,49 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Self
+from dataclasses import asdict
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from valueq.compiled import Array
+from valueq.spaces import Observations
 from valueq.transitions import Transitions
 from valueq.values import Saved, scaling
 from valueq.values.network import Network
-from valueq.values.optimizer import adam_for
+from valueq.values.optimizer import Adam
 from valueq.values.readout import Readout
 
-if TYPE_CHECKING:
-    from valueq.values.neural import Neural
-
 FLOATS_PER_CACHE_LINE = 16
+CPU = torch.device("cpu")
+
+
+class Design(NamedTuple):
+    """What a network was built from."""
+
+    observations: Observations
+    settings: dict[str, Any]  # The `net` section, from which a saved policy is built again.
+    rng: np.random.Generator
+    normalize: bool
+    has_own_layers: bool
 
 
 class Engine(ABC):
-    """`weights` holds the parameters and then the buffers, so a target update carries both."""
+    """`weights` holds the parameters and then the buffers, so a target update carries both.
 
-    STATE: tuple[str, ...] = ("weights", "counters", "adam")
+    Every engine has the same state on every device, so a checkpoint of one resumes on another.
+    """
+
+    STATE = ("weights", "counters", "adam", "rng")
 
     def __init__(
-        self, network: Network, neural: "Neural", readout: Readout, tracks_inputs: bool = False
+        self, network: Network, design: Design, readout: Readout, tracks_inputs: bool = False
     ) -> None:
         self.network = network
-        self.neural = neural
+        self.design = design
+        self.rng = np.random.default_rng(0)  # An engine whose layers may draw seeds its own.
         self.readout = readout
         self.tracks_inputs = tracks_inputs
         self.parameters = [weight for weight in network.parameters() if weight.requires_grad]
@@ -43,7 +57,7 @@ class Engine(ABC):
         ]
         self.weights = _gather([*self.parameters, *fixed, *buffers])
         self.gradient = self.weights.new_zeros(sum(map(_padded_size, self.parameters)))
-        self.adam = adam_for(self.weights, self.gradient)
+        self.adam = Adam(self.weights, self.gradient)
 
     @abstractmethod
     def outputs(self, obs: Array) -> Array: ...
@@ -67,14 +81,14 @@ class Engine(ABC):
         self.adam.step(lr, max_norm)
 
     def copy(self) -> Self:
-        return type(self)(copy.deepcopy(self.network), self.neural, self.readout)
+        return type(self)(copy.deepcopy(self.network), self.design, self.readout)
 
     def move_towards(self, other: Self, share: float) -> None:
         self.adam.mix(other.adam, share)
 
     def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
-        if self.neural.normalize and len(experience) >= scaling.FEWEST_SAMPLES:
-            self.network.fit_inputs(experience.obs, self.neural.spaces.observations)
+        if self.design.normalize and len(experience) >= scaling.FEWEST_SAMPLES:
+            self.network.fit_inputs(experience.obs, self.design.observations)
             if not self.readout.support:  # Logits have no unit.
                 self.network.fit_unit(experience.reward, least_reward)
 
@@ -84,19 +98,23 @@ class Engine(ABC):
     def saved(self) -> Saved:
         state = self.network.state_dict()
         weights = {name: tensor.cpu().numpy().copy() for name, tensor in state.items()}
-        return self.neural.describe(self.readout), weights
+        description = {"settings": self.design.settings, "readout": asdict(self.readout)}
+        return {"kind": "network", **description}, weights
 
 
 @contextmanager
-def seeded_torch(rng: np.random.Generator) -> Iterator[None]:
-    """Layers draw from torch's global generator, which is the caller's to keep."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+def seeded_torch(rng: np.random.Generator, device: torch.device = CPU) -> Iterator[None]:
+    """Seeds the global generators that layers draw from, and then gives the caller's back."""
+    seed, is_cuda = int(rng.integers(2**63)), device.type == "cuda"
+    with torch.random.fork_rng(devices=[device] if is_cuda else []):
+        torch.default_generator.manual_seed(seed)
+        if is_cuda:
+            torch.cuda.manual_seed(seed)
         yield
 
 
 def view_in(flat: Tensor, weight: Tensor) -> Tensor:
-    """The part of a tensor, laid out like the flat weights, that corresponds to `weight`."""
+    """Returns the part of `flat`, which is laid out like the weights, that belongs to `weight`."""
     return flat.as_strided(weight.shape, weight.stride(), weight.storage_offset())
 
 
@@ -109,6 +127,7 @@ def _gather(tensors: list[Tensor]) -> Tensor:
     flat = tensors[0].new_zeros(sum(map(_padded_size, tensors)))
     offset = 0
     for tensor in tensors:
-        tensor.data = flat.as_strided(tensor.shape, tensor.stride(), offset).copy_(tensor.data)
+        strides = torch.empty_like(tensor).stride()  # Its own order of axes, without any gaps.
+        tensor.data = flat.as_strided(tensor.shape, strides, offset).copy_(tensor.data)
         offset += _padded_size(tensor)
     return flat

@@ -1,32 +1,50 @@
 """The front of a network: from an observation's columns and images to one row of features."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from valueq.compiled import Array
+from valueq.errors import UsageError
 from valueq.spaces.observations import LARGEST_REAL_BOUND, Field, Observations
 
 # Each layer's (channels, kernel, stride): Mnih et al. (2015), and Young and Tian (2019).
 NATURE, SMALL = [(32, 8, 4), (64, 4, 2), (64, 3, 1)], [(16, 3, 1)]
 SMALLEST_FOR_NATURE = 36
+MOST_ACTIVATIONS = 100_000_000
+
+
+def require_activations(key: str, count: int) -> None:
+    """Refuses a layer that would hold too many numbers for a single observation."""
+    if count > MOST_ACTIVATIONS:
+        raise UsageError(
+            f"{key} makes a layer of {count:,} numbers for each observation, and the limit is "
+            f"{MOST_ACTIVATIONS:,}."
+        )
 
 
 def image_shape(field: Field) -> tuple[int, int, int]:
-    """(channels, height, width)"""
+    """Returns (channels, height, width). Stacked frames count as channels."""
     axes = field.channel_axes or ()
     height, width = (side for axis, side in enumerate(field.shape) if axis not in axes)
     return field.size // (height * width), height, width
 
 
-def convolutions(field: Field, layers: Sequence[Sequence[int]] | None) -> nn.Sequential:
+def convolutions(
+    field: Field, layers: Sequence[Sequence[int]] | None, reserve: Callable[[str, int], None]
+) -> nn.Sequential:
+    """Returns convolutions with ReLU. `reserve` is told of each one's weights, and may refuse."""
     channels, *sides = image_shape(field)
     stack = nn.Sequential()
     for outputs, kernel, stride in layers or (
         NATURE if min(sides) >= SMALLEST_FOR_NATURE else SMALL
     ):
+        reserve("net.conv", outputs * channels * kernel**2)
+        sides = [max((side - kernel) // stride + 1, 0) for side in sides]
+        require_activations("net.conv", outputs * math.prod(sides))
         stack.extend([nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU(inplace=True)])
         channels = outputs
     # Channels last is the layout that the processor's convolutions run fastest in.
@@ -82,6 +100,10 @@ class Inputs(nn.Module):
         self.register_buffer("quantities", (classes == 0).nonzero()[:, 0], persistent=False)
         self.register_buffer("categories", classes.nonzero()[:, 0], persistent=False)
         self.register_buffer("offsets", sizes.cumsum(0) - sizes, persistent=False)
+
+    def set_spreads(self, columns: Array, spreads: Array) -> None:
+        """Changes what these columns are divided by, and leaves the layers as they are."""
+        self.scales[1, columns.tolist()] = self.scales.new_tensor(1 / spreads)
 
     def forward(self, columns: Tensor, *images: Tensor) -> Tensor:
         if images and not columns.shape[1]:

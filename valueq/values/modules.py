@@ -1,6 +1,7 @@
-"""The layers of a Q-network that torch does not have."""
+"""The layers of a Q-network that torch does not have, and questions to ask of any layer."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -62,6 +63,29 @@ class Unstack(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x.transpose(0, 1).flatten(1)
+
+
+def is_unaltered(layer: nn.Module) -> bool:
+    """Whether it does just what its class does: it has no hooks, and no `forward` of its own."""
+    owners: Iterable[object] = (layer, *layer.parameters(recurse=False))
+    hooks = ("forward_pre", "forward", "backward_pre", "backward", "post_accumulate_grad")
+    return "forward" not in vars(layer) and not any(
+        getattr(owner, f"_{hook}_hooks", None) for owner in owners for hook in hooks
+    )
+
+
+def trains_weight_and_bias(layer: nn.Module) -> bool:
+    """Whether its parameters are a weight and a bias, both trained, and nothing else."""
+    trained = {
+        name: each.requires_grad and each.numel() > 0 for name, each in layer.named_parameters()
+    }
+    return trained == {"weight": True, "bias": True}
+
+
+def shares_weights(module: nn.Module) -> bool:
+    """Whether some parameter serves in two places, as in a repeated or a tied layer."""
+    uses = [id(each) for _, each in module.named_parameters(remove_duplicate=False)]
+    return len(set(uses)) < len(uses)
 
 
 def linear(members: int, inputs: int, outputs: int) -> nn.Module:

@@ -1,19 +1,28 @@
 """Noisy layers (Fortunato et al. 2018), as a layer around either engine."""
 
 import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 
 from valueq.compiled import Array, kernel_vectorized
 from valueq.transitions import Transitions
-from valueq.values import Saved
+from valueq.values import Saved, optimizer
 from valueq.values.engine import Engine, view_in
+from valueq.values.modules import trains_weight_and_bias
 from valueq.values.network import LINEAR_LAYERS
-from valueq.values.optimizer import adam_for
 
 INITIAL_DEVIATION = 0.5
+
+
+class Block(NamedTuple):
+    """A noisy layer's place among the flat weights, and its size."""
+
+    weight_at: int
+    bias_at: int
+    outputs: int
+    inputs: int
 
 
 class Noisy:
@@ -21,6 +30,7 @@ class Noisy:
 
     `live` is a plain network that holds the sum. Its gradient is the mean's, and times the noise
     it is the deviation's. The noise is redrawn after each update, and a target's on each use.
+    Layers that are frozen, have no bias or lie within a user's own module get no noise.
     """
 
     STATE = ("mean", "live", "deviation", "noise", "adam", "rng")
@@ -31,21 +41,18 @@ class Noisy:
         self.is_target = is_target
         self.deviation, self.noise = torch.zeros_like(mean.weights), torch.zeros_like(mean.weights)
         self.gradient = torch.zeros_like(mean.gradient)
-        self.adam = adam_for(self.deviation, self.gradient)
-        layers: list[Any] = [
-            each for each in mean.network.layers if isinstance(each, LINEAR_LAYERS)
-        ]
-        layers = [layer for layer in layers if layer.bias is not None]
+        self.adam = optimizer.Adam(self.deviation, self.gradient)
+        layers: list[Any] = [each for each in mean.network.layers if _takes_noise(each)]
         self._blocks = [_block(layer) for layer in layers]
-        for layer, (_, _, _, inputs) in zip(layers, self._blocks, strict=True):
+        for layer, block in zip(layers, self._blocks, strict=True):
             for part in (layer.weight, layer.bias):
-                view_in(self.deviation, part).fill_(INITIAL_DEVIATION / math.sqrt(inputs))
+                view_in(self.deviation, part).fill_(INITIAL_DEVIATION / math.sqrt(block.inputs))
         self._table = np.array(self._blocks)
-        self._draws = sum(outputs + inputs for _, _, outputs, inputs in self._blocks)
-        # NumPy's operations on the same memory cost a third of torch's to call.
+        self._sizes = [size for block in self._blocks for size in (block.outputs, block.inputs)]
+        self._draws = sum(self._sizes)
         flats = (mean.weights, mean.gradient, self.live.weights, self.live.gradient,
                  self.deviation, self.gradient, self.noise)  # fmt: skip
-        self._flats: list[Any] = [each.numpy() if each.is_cpu else each for each in flats]
+        self._flats = [optimizer.fastest_view(each) for each in flats]
         self.redraw()
 
     def redraw(self) -> None:
@@ -55,13 +62,11 @@ class Noisy:
         if isinstance(noise, np.ndarray):
             _perturb(self._table, factors, mean, deviation, noise, live)
             return
-        pieces = noise.new_tensor(factors).split([n for block in self._blocks for n in block[2:]])
-        for (weight_at, bias_at, _, _), outputs, inputs in zip(
-            self._blocks, pieces[::2], pieces[1::2], strict=True
-        ):
+        pieces = noise.new_tensor(factors).split(self._sizes)
+        for block, outputs, inputs in zip(self._blocks, pieces[::2], pieces[1::2], strict=True):
             product = torch.outer(outputs, inputs).flatten()
-            noise[weight_at : weight_at + len(product)] = product
-            noise[bias_at : bias_at + len(outputs)] = outputs
+            noise[block.weight_at :][: len(product)] = product
+            noise[block.bias_at :][: block.outputs] = outputs
         torch.addcmul(mean, deviation, noise, out=live)
 
     def outputs(self, obs: Array) -> Array:
@@ -106,10 +111,14 @@ class Noisy:
         return self.mean.saved()
 
 
-def _block(layer: Any) -> tuple[int, int, int, int]:
-    """Where its weight and its bias start among the flat weights; its outputs; its inputs."""
+def _takes_noise(layer: Any) -> bool:
+    is_linear = isinstance(layer, LINEAR_LAYERS)
+    return is_linear and trains_weight_and_bias(layer) and layer.weight.is_contiguous()
+
+
+def _block(layer: Any) -> Block:
     weight, bias = layer.weight, layer.bias
-    return weight.storage_offset(), bias.storage_offset(), bias.numel(), weight.shape[-1]
+    return Block(weight.storage_offset(), bias.storage_offset(), bias.numel(), weight.shape[-1])
 
 
 @kernel_vectorized

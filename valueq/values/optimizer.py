@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
@@ -17,63 +16,59 @@ FLUSH_PERIOD = 256
 NEGLIGIBLE_MOMENTS = (1e-20, 1e-32)
 
 
-def adam_for(weights: Tensor, gradient: Tensor) -> Any:
-    return (CompiledAdam if weights.is_cpu else TorchAdam)(weights, gradient)
+def fastest_view(tensor: Tensor) -> Any:
+    """Returns a CPU tensor as a NumPy array, which kernels take, and any other as it is."""
+    return tensor.numpy() if tensor.is_cpu else tensor
 
 
-class CompiledAdam:
-    """For the CPU, where it takes a fiftieth of the time of torch's on a small network."""
+class Adam:
+    """On the CPU a step is one kernel, which takes a fiftieth of the time of torch's on a small
+    network. On any other device it is torch's. The state is the same on both."""
 
     STATE = ("moments", "steps")
 
     def __init__(self, weights: Tensor, gradient: Tensor) -> None:
-        self.weights, self.gradient = weights.numpy(), gradient.numpy()
-        self.moments = np.zeros((2, len(gradient)), np.float32)
+        self.weights, self.gradient = fastest_view(weights), fastest_view(gradient)
+        self.moments = fastest_view(gradient.new_zeros(2, len(gradient)))
         self.steps = 0
+        self._compiled = isinstance(self.weights, np.ndarray)
 
     def step(self, lr: float, max_norm: float) -> None:
+        """Takes one step on the gradient, clipped to the norm `max_norm`."""
         self.steps += 1
-        _adam(self.weights, self.gradient, self.moments, self.steps, lr, max_norm)
+        update = _adam if self._compiled else _torch_adam
+        update(self.weights, self.gradient, self.moments, self.steps, lr, max_norm)
         if self.steps % FLUSH_PERIOD == 0:
             for moment, negligible in zip(self.moments, NEGLIGIBLE_MOMENTS, strict=True):
-                moment *= np.abs(moment) > negligible
+                moment *= abs(moment) > negligible
 
-    def mix(self, other: "CompiledAdam", share: float) -> None:
-        _mix(self.weights, other.weights, share)
+    def mix(self, other: "Adam", share: float) -> None:
+        """Moves the weights `share` of the way to the other's."""
+        mix: Any = _mix if self._compiled else Tensor.lerp_
+        mix(self.weights, other.weights, share)
 
 
-class TorchAdam:
-    """For any other device."""
-
-    STATE = ("moments", "steps")
-
-    def __init__(self, weights: Tensor, gradient: Tensor) -> None:
-        self.weights, self.gradient = weights, gradient
-        self.moments = gradient.new_zeros(2, len(gradient))
-        self.steps = gradient.new_zeros(())
-
-    def step(self, lr: float, max_norm: float) -> None:
-        # The functional form, because building torch.optim.Adam takes a second of imports.
-        adam(
-            [self.weights[: len(self.gradient)]],
-            [self.gradient],
-            [self.moments[0]],
-            [self.moments[1]],
-            [],
-            [self.steps],
-            fused=True,
-            grad_scale=(torch.linalg.vector_norm(self.gradient) / max_norm).clamp_(min=1),
-            amsgrad=False,
-            beta1=BETA1,
-            beta2=BETA2,
-            lr=lr,
-            weight_decay=0.0,
-            eps=EPSILON,
-            maximize=False,
-        )
-
-    def mix(self, other: "TorchAdam", share: float) -> None:
-        self.weights.lerp_(other.weights, share)
+def _torch_adam(
+    weights: Any, gradient: Any, moments: Any, step: int, lr: float, max_norm: float
+) -> None:
+    # The functional form, because building torch.optim.Adam takes a second of imports.
+    adam(
+        [weights[: len(gradient)]],
+        [gradient],
+        [moments[0]],
+        [moments[1]],
+        [],
+        [gradient.new_full((), step - 1)],
+        fused=True,
+        grad_scale=(gradient.norm() / max_norm).clamp_(min=1),
+        amsgrad=False,
+        beta1=BETA1,
+        beta2=BETA2,
+        lr=lr,
+        weight_decay=0.0,
+        eps=EPSILON,
+        maximize=False,
+    )
 
 
 @kernel_vectorized
@@ -91,9 +86,9 @@ def _adam(
     epsilon = np.float32(EPSILON * correction)
     first, second = moments[0], moments[1]
     for index in range(len(gradient)):
-        slope = gradient[index] * clip
-        mean = first[index] + np.float32(1 - BETA1) * (slope - first[index])
-        square = second[index] + np.float32(1 - BETA2) * (slope * slope - second[index])
+        grad = gradient[index] * clip
+        mean = first[index] + np.float32(1 - BETA1) * (grad - first[index])
+        square = second[index] + np.float32(1 - BETA2) * (grad * grad - second[index])
         first[index], second[index] = mean, square
         weights[index] -= size * mean / (np.sqrt(square) + epsilon)
 

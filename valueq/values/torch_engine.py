@@ -9,28 +9,26 @@ from torch import Tensor, nn
 
 from valueq.compiled import Array
 from valueq.values.engine import Engine, seeded_torch, view_in
+from valueq.values.modules import is_unaltered
 
 Stage = Callable[[Tensor], Tensor]
 
 
 class TorchEngine(Engine):
-    STATE = (*Engine.STATE, "rng")
+    """Observations may be arrays, or tensors that replay has gathered on the network's device."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         network = self.network.eval()
-        self.rng: np.random.Generator = self.neural.rng.spawn(1)[0]
-        # A user's layers may use dropout or batch norm, and so need a mode and a generator.
-        self._has_own_layers = bool(self.neural.body or self.neural.encoder)
+        self.rng = self.design.rng.spawn(1)[0]
         self._training = [_direct(layer, False) for layer in network.layers]
         self._inference = [_direct(layer, True) for layer in network.layers]
-        observations = self.neural.spaces.observations
-        self._split, front = observations.split, network.inputs.forward
-        self._inputs, self._detached_inputs = (
-            front,
-            torch.no_grad()(front) if observations.images else front,
-        )
-        self._unit, self._width = network.unit, network.outputs
+        images = self.design.observations.images
+        self._images = [(field, getattr(torch, field.dtype.name)) for field in images]
+        self._inputs = network.inputs.forward
+        self._detached_inputs = torch.no_grad()(self._inputs) if images else self._inputs
+        self._device, self._unit, self._width = self.weights.device, network.unit, network.outputs
+        self._buffers = dict(network.named_buffers())
         for weight in self.parameters:
             weight.grad = view_in(self.gradient, weight)
 
@@ -38,18 +36,22 @@ class TorchEngine(Engine):
         return self._in_units(self._infer(*self._tensors(obs)))
 
     def forward(self, obs: Array) -> Array:
-        if not self._has_own_layers:
-            return self._in_units(self._record(*self._tensors(obs)))
-        with seeded_torch(self.rng):
-            self.network.train()
-            outputs = self._record(*self._tensors(obs))
-            self.network.eval()
-        return self._in_units(outputs)
+        with torch.enable_grad():
+            if self.design.has_own_layers:  # Dropout needs a generator, and batch norm a mode.
+                with seeded_torch(self.rng, self._device):
+                    self.network.train()
+                    self._recorded = self._record(*self._tensors(obs))
+                    self.network.eval()
+            else:
+                self._recorded = self._record(*self._tensors(obs))
+        return self._in_units(self._recorded.detach())
 
     def backward(self, gradient: Array) -> None:
-        self._propagate(
-            torch.from_numpy(gradient.reshape(self._recorded.shape) / self._unit.item())
-        )
+        grad = gradient.reshape(self._recorded.shape) / self._unit.item()
+        self.gradient.zero_()
+        self._recorded.backward(torch.from_numpy(grad).to(self._device))
+        if self.design.has_own_layers:
+            self._reclaim_buffers()
 
     def input_gradient(self) -> Array:
         assert self._features.grad is not None
@@ -62,31 +64,43 @@ class TorchEngine(Engine):
         return tensor
 
     def _record(self, *parts: Tensor) -> Tensor:
-        with torch.enable_grad():
-            tensor = self._inputs(*parts)
-            if self.tracks_inputs:
-                self._features = tensor.requires_grad_()
-            for stage in self._training:
-                tensor = stage(tensor)
-        self._recorded = tensor
-        return tensor.detach()
+        tensor = self._inputs(*parts)
+        if self.tracks_inputs:
+            self._features = tensor.requires_grad_()
+        for stage in self._training:
+            tensor = stage(tensor)
+        return tensor
 
-    def _propagate(self, slopes: Tensor) -> None:
-        self.gradient.zero_()
-        self._recorded.backward(slopes.to(self.gradient.device))
+    def _reclaim_buffers(self) -> None:
+        """A layer that assigns to its buffer takes it out of the flat weights, which are what
+        target networks and checkpoints copy. This puts the new value back there."""
+        for path, held in self._buffers.items():
+            if (present := self.network.get_buffer(path)) is not held:
+                owner, _, name = path.rpartition(".")
+                setattr(self.network.get_submodule(owner), name, held.copy_(present.detach()))
 
-    def _tensors(self, obs: Array) -> list[Tensor]:
-        return [torch.from_numpy(part) for part in self._split(obs)]
+    def _tensors(self, obs: Any) -> list[Tensor]:
+        """Returns the columns and each image. A batch crosses to the device in one piece."""
+        rows = torch.from_numpy(obs) if isinstance(obs, np.ndarray) else obs
+        rows = rows if rows.device == self._device else rows.to(self._device)
+        if not self._images:
+            return [rows]
+        columns = rows[:, : 4 * self.design.observations.size].view(torch.float32)
+        return [
+            columns,
+            *(rows[:, at.place].view(dtype).unflatten(1, at.shape) for at, dtype in self._images),
+        ]
 
     def _in_units(self, outputs: Tensor) -> Array:
-        return np.ascontiguousarray(outputs.numpy().reshape(-1, self._width) * self._unit.item())
+        rows = outputs.cpu().numpy().reshape(-1, self._width)
+        return np.ascontiguousarray(rows * self._unit.item())
 
 
 def _direct(layer: nn.Module, detach: bool) -> Stage:
-    """The commonest layers as plain functions. Calling a small module costs more than its work."""
-    if type(layer) is nn.Linear and layer.bias is not None:
+    """Returns a common layer as a plain function: calling a module costs more than its work."""
+    if type(layer) is nn.Linear and layer.bias is not None and is_unaltered(layer):
         weight, bias = (each.detach() if detach else each for each in (layer.weight, layer.bias))
         return lambda x: nn.functional.linear(x, weight, bias)
-    if type(layer) is nn.ReLU:
+    if type(layer) is nn.ReLU and is_unaltered(layer):
         return torch.relu
     return torch.no_grad()(layer) if detach else layer

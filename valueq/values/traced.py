@@ -1,23 +1,44 @@
 """Every kind of Q-function as torch operations, which is the form that ONNX export takes."""
 
-import math
+import copy
+import inspect
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from valueq.spaces.grid import Grid
+from valueq.errors import UsageError
 from valueq.values import QFunction
-from valueq.values import features as kinds
 from valueq.values.blend import Blend
 from valueq.values.engine import Engine
+from valueq.values.features import EVERY, OneHot
 from valueq.values.linear import LinearQ
+from valueq.values.noisy import Noisy
 from valueq.values.table import Table
+
+# Many versions of ONNX Runtime have these in float32 only.
+_SINGLE_PRECISION = ("cos", "tan", "acos", "asin", "atan", "cosh", "sinh", "erf")
+
+
+class _TorchArrays:
+    """The `xp` of an export: torch, computing in float64 wherever ONNX Runtime can."""
+
+    def asarray(self, data: Any, dtype: Any = None) -> Tensor:
+        tensor = data if isinstance(data, Tensor) else torch.tensor(np.array(data))
+        return tensor.to(dtype or (torch.float64 if tensor.is_floating_point() else tensor.dtype))
+
+    def __getattr__(self, name: str) -> Any:
+        function = getattr(torch, name)
+        return (lambda x: function(x.float()).double()) if name in _SINGLE_PRECISION else function
+
+
+XP = _TorchArrays()
 
 
 class Traced(nn.Module):
-    """(columns, images...) -> Q. It holds `modules`, so that their weights are found."""
+    """Maps (columns, images...) to Q. It holds `modules`, so that their weights are found."""
 
     def __init__(self, function: Callable[..., Tensor], *modules: nn.Module) -> None:
         super().__init__()
@@ -27,23 +48,30 @@ class Traced(nn.Module):
     def forward(self, *parts: Tensor) -> Tensor:
         return self.function(*parts)
 
+    def values(self, obs: Any, xp: Any = XP) -> Tensor:
+        """Lets it stand in for the Q-function that it was made from."""
+        return self(*obs) if isinstance(obs, tuple) else self(obs.float()).double()
 
-def traced(q: QFunction) -> nn.Module:
-    match q:
-        case Engine():
-            return _network(q)
-        case Table():
-            return _linear(q.features, torch.tensor(q.q))
-        case LinearQ():
-            return _linear(q.features, torch.tensor(q.weights))
-        case Blend():
-            shares, terms = [share for share, _ in q.terms], [traced(term) for _, term in q.terms]
 
-            def blend(*parts: Tensor) -> Any:
-                return sum(share * term(*parts) for share, term in zip(shares, terms, strict=True))
+def traced(q: QFunction) -> Traced:
+    if isinstance(q, Noisy):
+        return _network(q.noiseless())
+    if isinstance(q, Engine):
+        return _network(q)
+    if type(q) is Table:  # It reads its grid directly, whatever a subclass of OneHot encodes.
+        return _linear(q.features, OneHot.encode, torch.tensor(q.q))
+    if type(q) is LinearQ:
+        encode = type(q.features).encode
+        _require_xp(q.features, "encode")
+        return _linear(q.features, encode, torch.tensor(q.weights))
+    if type(q) is Blend:
+        shares, terms = [share for share, _ in q.terms], [traced(term) for _, term in q.terms]
 
-            return Traced(blend, *terms)
-    raise TypeError(f"cannot trace {type(q).__name__}")
+        def blend(*parts: Tensor) -> Any:
+            return sum(share * term(*parts) for share, term in zip(shares, terms, strict=True))
+
+        return Traced(blend, *terms)
+    return _own(q)
 
 
 def _network(engine: Engine) -> Traced:
@@ -60,55 +88,42 @@ def _network(engine: Engine) -> Traced:
     return Traced(values, network)
 
 
-def _linear(features: kinds.Features, weights: Tensor) -> Traced:
-    observations = features.spaces.observations
-
+def _linear(features: Any, encode: Callable[..., Any], weights: Tensor) -> Traced:
     def values(columns: Tensor) -> Tensor:
-        indexes, amounts = _encode(features, columns[:, : observations.own_size].double())
-        if observations.horizon:
+        indexes, amounts = encode(features, columns.double(), xp=XP)
+        indexes = torch.arange(features.size)[None] if indexes is EVERY else indexes
+        if features.spaces.observations.horizon:
             indexes = indexes + features.size * columns[:, -1:].long()
         return (weights[indexes] * amounts[..., None]).sum(dim=1)
 
     return Traced(values)
 
 
-def _encode(features: kinds.Features, x: Tensor) -> tuple[Tensor, Tensor]:
-    """The twin of `Features.encode`."""
-    every = torch.arange(features.size)[None]
-    if isinstance(features, kinds.Scaled):
-        x = (x - torch.tensor(features.origin)) * torch.tensor(features.per_unit)
-    match features:
-        case kinds.OneHot():
-            return _cells(features.grid, x)[:, None], torch.ones(1, 1).double()
-        case kinds.Matrix():
-            return every, torch.tensor(features.table)[_cells(features.grid, x)]
-        case kinds.Identity():
-            return every, nn.functional.pad(x, (0, int(features.bias)), value=1.0)
-        case kinds.Fourier():
-            angles = (x @ torch.tensor(features.frequencies)).float()
-            return every, angles.cos().double() / math.sqrt(features.size)
-        case kinds.RadialBasis():
-            offsets = x[..., None] * (features.centres - 1) - torch.tensor(features.points)
-            squared = (-(offsets * offsets).sum(dim=1) / features.width**2).softmax(dim=1)
-            return every, squared.sqrt()
-        case kinds.Tile():
-            count, columns = features.tilings, x.shape[1]
-            tilings, odd = torch.arange(count)[:, None], 2 * torch.arange(columns) + 1
-            offsets = (tilings * odd % count).double() / count
-            digits = (x.clamp(0, 1)[:, None] * features.tiles + offsets).long()
-            strides = torch.tensor(
-                [(features.tiles + 1) ** power for power in range(columns, -1, -1)]
-            )
-            indexes = (digits * strides[1:]).sum(dim=2) + tilings[:, 0] * strides[0]
-            return indexes, torch.full((1, 1), count**-0.5, dtype=torch.float64)
-    raise TypeError(f"cannot trace {type(features).__name__}")
+def _own(q: Any) -> Traced:
+    """Traces a user's Q-function, with any built-in ones among its attributes traced too."""
+    _require_xp(q, "values")
+    twin, held = copy.copy(q), []
+
+    def convert(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(convert, value))
+        if isinstance(value, Engine | Noisy | Table | LinearQ | Blend):
+            value = traced(value)
+        if isinstance(value, nn.Module):
+            held.append(value)
+        return value
+
+    vars(twin).update({name: convert(value) for name, value in vars(q).items()})
+
+    def values(columns: Tensor, *images: Tensor) -> Tensor:
+        return twin.values((columns, *images) if images else columns.double(), xp=XP)
+
+    return Traced(values, *held, *([twin] if isinstance(twin, nn.Module) else []))
 
 
-def _cells(grid: Grid, x: Tensor) -> Tensor:
-    low, per_unit, sizes = (torch.tensor(column.copy()) for column in grid.axes.T)
-    strides = torch.tensor(
-        [math.prod(grid.sizes[at + 1 :].tolist()) for at in range(len(grid.sizes))]
-    )
-    return (torch.minimum(((x - low) * per_unit).clamp(min=0), sizes - 1).long() * strides).sum(
-        dim=1
-    )
+def _require_xp(part: Any, method: str) -> None:
+    if "xp" not in inspect.signature(getattr(part, method)).parameters:
+        raise UsageError(
+            f"{type(part).__name__}.{method} computes with NumPy alone, so it cannot be exported. "
+            f"Write it as {method}(self, obs, xp=np), and call xp in the place of np."
+        )

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from valueq.compiled import Array, kernel_vectorized
 from valueq.values.dense.matmul import A_B, A_B_PLUS_C, AT_B, matmul, matrix, transpose
 from valueq.values.engine import view_in
+from valueq.values.modules import is_unaltered, trains_weight_and_bias
 
 ZERO = np.float32(0)
 # Positions times samples in one product: as many as BLAS holds in its registers.
@@ -26,7 +27,7 @@ class Convolution:
     """
 
     def __init__(self, layer: Any, rows: Tensor, gain: float, gradient: Tensor) -> None:
-        (height, width), (down, across) = layer.kernel_size, layer.stride
+        (height, width), (down, across) = layer.weight.shape[2:], layer.stride
         weight = layer.weight[0]
         in_memory = torch.arange(weight.numel()).as_strided(weight.shape, weight.stride())
         corners = rows[0, : rows.shape[1] - height + 1 : down, : rows.shape[2] - width + 1 : across]
@@ -46,7 +47,7 @@ class Convolution:
     def backward(
         self, x: Array, y: Array, dy: Array, dx: Array, scratch: Array, volume: int
     ) -> None:
-        """An empty `dx` is not wanted."""
+        """Fills the gradients of the weight, the bias and, unless `dx` is empty, the input."""
         _backward(self.taps, self.corners, self.weight, self.gain, x, y, dy, dx,
                   self.d_weight, self.d_bias, scratch, volume)  # fmt: skip
 
@@ -61,9 +62,8 @@ class Encoder:
         self, image: Any, gradient: Tensor, first_row: int, features: slice, volume: int
     ) -> None:
         self.volume = volume
-        rows = image.arrange(torch.arange(math.prod(image.shape)).reshape(1, *image.stored_shape))[
-            0
-        ]
+        stored = torch.arange(math.prod(image.shape)).reshape(1, *image.stored_shape)
+        rows = image.arrange(stored)[0]
         self.stages: list[tuple[Convolution, slice]] = []  # Each with the rows of its input.
         for layer in image.encoder[::2]:
             convolution = Convolution(layer, rows, 1.0 if self.stages else image.gain, gradient)
@@ -79,12 +79,12 @@ class Encoder:
         for (convolution, x), y in zip(self.stages, self._outputs(), strict=True):
             convolution.forward(work[x], work[y], scratch, self.volume)
 
-    def backward(self, work: Array, slopes: Array) -> None:
+    def backward(self, work: Array, grads: Array) -> None:
         scratch = self._scratch_for(work.shape[1])
         for number, y in reversed(list(enumerate(self._outputs()))):
             convolution, x = self.stages[number]
-            dx = slopes[x if number else slice(0)]
-            convolution.backward(work[x], work[y], slopes[y], dx, scratch, self.volume)
+            dx = grads[x if number else slice(0)]
+            convolution.backward(work[x], work[y], grads[y], dx, scratch, self.volume)
 
     def _outputs(self) -> list[slice]:
         return [*(x for _, x in self.stages[1:]), self.features]
@@ -97,14 +97,19 @@ class Encoder:
         return self._scratch
 
 
-def is_plain(encoder: nn.Module) -> bool:
+def can_encode(encoder: nn.Module) -> bool:
     """Whether it is convolutions with no padding, dilation or groups, each followed by ReLU."""
     layers: list[Any] = list(encoder) if type(encoder) is nn.Sequential else []
-    kinds = [type(layer) for layer in layers]
-    return kinds == [nn.Conv2d, nn.ReLU] * max(len(layers) // 2, 1) and all(
-        (layer.padding, layer.dilation, layer.groups) == ((0, 0), (1, 1), 1)
-        and [weight.requires_grad for weight in layer.parameters()] == [True, True]
-        for layer in layers[::2]
+    return (
+        [type(layer) for layer in layers] == [nn.Conv2d, nn.ReLU] * max(len(layers) // 2, 1)
+        and all(map(is_unaltered, [encoder, *layers]))
+        and all(
+            (layer.padding, layer.dilation, layer.groups) == ((0, 0), (1, 1), 1)
+            and len(layer.stride) == 2
+            and trains_weight_and_bias(layer)
+            and layer.weight.stride(0) == layer.weight[0].numel()  # Each filter is in one piece.
+            for layer in layers[::2]
+        )
     )
 
 
@@ -160,20 +165,20 @@ def _backward(
         here = corners[first : first + stride]
         patches = _gather(taps, here, x, scratch)
         columns, start = patches.shape[1], np.uint64(first * batch)
-        slopes = matrix(scratch[patches.size :], outputs, columns)
-        turned = matrix(scratch[patches.size + slopes.size :], columns, outputs)
+        grads = matrix(scratch[patches.size :], outputs, columns)
+        turned = matrix(scratch[patches.size + grads.size :], columns, outputs)
         for output in range(outputs):
             added = ZERO
             for column in range(columns):
-                slope = dy[output, start + np.uint64(column)]
-                slope = slope if y[output, start + np.uint64(column)] > ZERO else ZERO
-                slopes[output, column] = slope * gain
-                added += slope
+                grad = dy[output, start + np.uint64(column)]
+                grad = grad if y[output, start + np.uint64(column)] > ZERO else ZERO
+                grads[output, column] = grad * gain
+                added += grad
             d_bias[output] += added
-        transpose(slopes, turned)
+        transpose(grads, turned)
         matmul(A_B_PLUS_C, patches, turned, total, volume)
         if len(dx):
-            matmul(AT_B, weight, slopes, patches, volume)
+            matmul(AT_B, weight, grads, patches, volume)
             _scatter(taps, here, patches, dx)
     transpose(total, d_weight)
 

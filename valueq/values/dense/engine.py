@@ -16,11 +16,7 @@ MOST_WORKSPACES = 8
 class DenseEngine(Engine):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._observations = self.neural.spaces.observations
-        self._prepare()
-
-    def _prepare(self) -> None:
-        """All that passes write to, apart from the weights."""
+        self._observations = self.design.observations
         self._plan = plan(
             self.network, self.gradient, self._observations.classes, self.tracks_inputs
         )
@@ -42,21 +38,22 @@ class DenseEngine(Engine):
     def forward(self, obs: Array) -> Array:
         batch = len(obs)
         if batch != self._training_batch:
-            work, slopes, scratch = (self._workspace(batch) for _ in range(3))
-            self._training, self._training_batch = (work, slopes, scratch.reshape(-1)), batch
+            work, grads, scratch = (self._workspace(batch) for _ in range(3))
+            self._training, self._training_batch = (work, grads, scratch.reshape(-1)), batch
         return self._run(obs, self._training[0])
 
     def backward(self, gradient: Array) -> None:
-        work, slopes, scratch = self._training
+        work, grads, scratch = self._training
         plan = self._plan
         passes.backward(
-            plan.layers, plan.header, self._weights, gradient, work, slopes, scratch, self._gradient
+            plan.steps, plan.layout, self._weights, gradient, work, grads, scratch, self._gradient
         )
         for encoder in plan.encoders:
-            encoder.backward(work, slopes)
+            encoder.backward(work, grads)
 
     def input_gradient(self) -> Array:
-        return self._training[1][: self.network.inputs.width].T.copy()
+        _, grads, _ = self._training
+        return grads[: self.network.inputs.width].T.copy()
 
     def _run(self, obs: Array, work: Array) -> Array:
         plan, outputs = self._plan, np.empty((len(obs), self._width), np.float32)
@@ -65,7 +62,8 @@ class DenseEngine(Engine):
                 encoder.forward(self._observations.part(obs, field), work)
             obs = self._observations.columns(obs)
         columns = obs.astype(np.float32, "C")  # One layout, so that the kernel is compiled once.
-        passes.forward(plan.layers, plan.header, plan.scales, self._weights, columns, work, outputs)
+        passes.forward(plan.steps, plan.layout, plan.classes, plan.scales, self._weights,
+                       columns, work, outputs)  # fmt: skip
         return outputs
 
     def _workspace(self, batch: int) -> Array:

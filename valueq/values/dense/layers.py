@@ -16,7 +16,7 @@ THIN, SMALL = 12, 1200
 
 @kernel_vectorized
 def place_inputs(obs: Array, classes: Array, scales: Array, x: Array) -> None:
-    """The twin of the `Inputs` module and, if `x` has room for it, of `Pairs`."""
+    """Encodes `obs` into `x` as the `Inputs` module does and, if `x` has room, as `Pairs` does."""
     repeats = x.shape[1] // len(obs)
     quantity, hot = 0, 0
     for count in classes:
@@ -67,7 +67,7 @@ def look_up_gradients(x: Array, dy: Array, d_weight: Array, d_bias: Array) -> No
 
 @kernel_vectorized
 def dueling(x: Array, y: Array) -> None:
-    """Each row is one stream, with all its atoms and samples."""
+    """Computes V + A - mean(A). Each row of `x` is one stream, with all its atoms and samples."""
     share = ONE / np.float32(len(y))
     for action in range(len(y)):
         for index in range(y.shape[1]):
@@ -191,11 +191,11 @@ def layer_norm_backward(
         scale = gain[feature] * share
         gain_total = bias_total = ZERO
         for sample in range(batch):
-            slope = dy[feature, sample]
-            product = slope * standard[feature, sample]
-            bias_total += slope
+            grad = dy[feature, sample]
+            product = grad * standard[feature, sample]
+            bias_total += grad
             gain_total += product
-            mean[sample] += slope * scale
+            mean[sample] += grad * scale
             along[sample] += product * scale
         d_gain[feature], d_bias[feature] = gain_total, bias_total
     for feature in range(features):
@@ -203,6 +203,12 @@ def layer_norm_backward(
         for sample in range(batch):
             explained = mean[sample] + along[sample] * standard[feature, sample]
             dx[feature, sample] = (dy[feature, sample] * scale - explained) * inverse[sample]
+
+
+@kernel_vectorized
+def copy(source: Array, destination: Array) -> None:
+    for index in range(len(source)):
+        destination[index] = source[index]
 
 
 @kernel_vectorized
@@ -214,8 +220,8 @@ def relu(y: Array) -> None:
 @kernel_vectorized
 def relu_backward(y: Array, dy: Array) -> None:
     for index in range(len(y)):
-        slope = dy[index]
-        dy[index] = slope if y[index] > ZERO else ZERO
+        grad = dy[index]
+        dy[index] = grad if y[index] > ZERO else ZERO
 
 
 @kernel_vectorized

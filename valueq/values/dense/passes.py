@@ -1,51 +1,78 @@
 """Whole passes through a network, each one compiled call.
 
-A layer's row in the plan holds its kind; where its weight and bias start among the flat weights;
-the rows of the workspace that are its input and its output; and whether its input needs a gradient.
-Activations work in place, and a dueling layer has its number of atoms in the place of a weight.
+A `Layout` and each `Step` reach a kernel as rows of integers, because Numba takes microseconds to
+find the type of a named tuple on every call.
 """
+
+from typing import NamedTuple
 
 from valueq.compiled import Array, kernel_vectorized
 from valueq.values.dense import layers
 from valueq.values.dense.matmul import AT_B, matmul, matrix
 
-LINEAR, LAYER_NORM, RELU, TANH, DUELING, LOOKUP = range(6)
+LINEAR, LAYER_NORM, RELU, TANH, DUELING, LOOKUP, COPY = range(7)
 # Layer norm keeps its statistics in this many rows after its output.
 STATISTICS_ROWS = 2
-_CLASSES_AT = 6
+
+
+class Layout(NamedTuple):
+    """What holds for a whole network. Rows are those of the workspace."""
+
+    volume: int  # See `matmul.tile_volume`.
+    unit_at: int  # The place of `Network.unit` among the flat weights.
+    input_end: int  # The encoded columns take the rows up to this one.
+    output_start: int
+    output_end: int
+    hot_width: int  # The number of classes in all columns together.
+
+
+class Step(NamedTuple):
+    """One layer, with its input in the rows x and its output in the rows y of the workspace."""
+
+    kind: int
+    x_start: int
+    x_end: int
+    y_start: int
+    y_end: int
+    weight_at: int = 0  # Where the weight and the bias start among the flat weights.
+    bias_at: int = 0
+    atoms: int = 0  # Of a dueling layer.
+    needs_dx: int = True
 
 
 @kernel_vectorized
 def forward(
-    plan: Array,
-    header: Array,
+    steps: Array,
+    layout_row: Array,
+    classes: Array,
     scales: Array,
     weights: Array,
     obs: Array,
     work: Array,
     outputs: Array,
 ) -> None:
-    """`header` holds the tile volume, where the unit is among the weights, the columns' rows, the
-    output's first row and end, the number of classes in all, and each column's classes."""
-    volume, unit = header[0], weights[header[1]]
-    layers.place_inputs(obs, header[_CLASSES_AT:], scales, work[: header[2]])
-    for layer in range(len(plan)):
-        kind, weight_at, bias_at, x_start, x_end, y_start, y_end, _ = plan[layer]
-        x, y = work[x_start:x_end], work[y_start:y_end]
-        bias = weights[bias_at:]
-        if kind == LINEAR:
-            layers.linear(matrix(weights[weight_at:], len(y), len(x)), bias, x, y, volume)
-        elif kind == LAYER_NORM:
-            layers.layer_norm(weights[weight_at:], bias, x, y, work[y_end:])
-        elif kind == RELU:
+    """Fills `outputs`, and leaves in `work` all that the backward pass needs."""
+    layout = _layout(layout_row)
+    layers.place_inputs(obs, classes, scales, work[: layout.input_end])
+    for index in range(len(steps)):
+        step = _step(steps[index])
+        x, y = work[step.x_start : step.x_end], work[step.y_start : step.y_end]
+        weight, bias = weights[step.weight_at :], weights[step.bias_at :]
+        if step.kind == LINEAR:
+            layers.linear(matrix(weight, len(y), len(x)), bias, x, y, layout.volume)
+        elif step.kind == LAYER_NORM:
+            layers.layer_norm(weight, bias, x, y, work[step.y_end :])
+        elif step.kind == RELU:
             layers.relu(y.reshape(-1))
-        elif kind == TANH:
+        elif step.kind == TANH:
             layers.tanh(y.reshape(-1))
-        elif kind == DUELING:
-            layers.dueling(_streams(x, weight_at), _streams(y, weight_at))
+        elif step.kind == DUELING:
+            layers.dueling(_streams(x, step.atoms), _streams(y, step.atoms))
+        elif step.kind == LOOKUP:
+            layers.look_up(matrix(weight, len(y), layout.hot_width), bias, x, y)
         else:
-            layers.look_up(matrix(weights[weight_at:], len(y), header[5]), bias, x, y)
-    y = work[header[3] : header[4]]
+            layers.copy(x.reshape(-1), y.reshape(-1))
+    y, unit = work[layout.output_start : layout.output_end], weights[layout.unit_at]
     by_place = outputs.reshape(y.shape[1], len(y))
     for place in range(y.shape[1]):
         for output in range(len(y)):
@@ -54,46 +81,59 @@ def forward(
 
 @kernel_vectorized
 def backward(
-    plan: Array,
-    header: Array,
+    steps: Array,
+    layout_row: Array,
     weights: Array,
     output_gradient: Array,
     work: Array,
-    slopes: Array,
+    grads: Array,
     scratch: Array,
     gradient: Array,
 ) -> None:
-    """Fills `gradient`. `slopes` is shaped like `work`, and takes the activations' gradients."""
-    volume, unit = header[0], weights[header[1]]
-    dy = slopes[header[3] : header[4]]
+    """Fills `gradient`. `grads` is shaped like `work`, and takes the activations' gradients."""
+    layout = _layout(layout_row)
+    dy, unit = grads[layout.output_start : layout.output_end], weights[layout.unit_at]
     by_place = output_gradient.reshape(dy.shape[1], len(dy))
     for place in range(dy.shape[1]):
         for output in range(len(dy)):
             dy[output, place] = by_place[place, output] / unit
-    for layer in range(len(plan) - 1, -1, -1):
-        kind, weight_at, bias_at, x_start, x_end, y_start, y_end, needs_dx = plan[layer]
-        x, y = work[x_start:x_end], work[y_start:y_end]
-        dx, dy = slopes[x_start:x_end], slopes[y_start:y_end]
-        d_bias = gradient[bias_at:]
-        if kind == LINEAR:
-            d_weight = matrix(gradient[weight_at:], len(dy), len(x))
-            layers.linear_gradients(x, dy, d_weight, d_bias, scratch, volume)
-            if needs_dx:
-                matmul(AT_B, matrix(weights[weight_at:], len(y), len(x)), dy, dx, volume)
-        elif kind == LAYER_NORM:
-            gain, d_gain, inverse = weights[weight_at:], gradient[weight_at:], work[y_end + 1]
-            layers.layer_norm_backward(gain, x, inverse, dy, dx, d_gain, d_bias, slopes[y_end:])
-        elif kind == RELU:
+    for index in range(len(steps) - 1, -1, -1):
+        step = _step(steps[index])
+        x, y = work[step.x_start : step.x_end], work[step.y_start : step.y_end]
+        dx, dy = grads[step.x_start : step.x_end], grads[step.y_start : step.y_end]
+        weight = weights[step.weight_at :]
+        d_weight, d_bias = gradient[step.weight_at :], gradient[step.bias_at :]
+        if step.kind == LINEAR:
+            d_matrix = matrix(d_weight, len(y), len(x))
+            layers.linear_gradients(x, dy, d_matrix, d_bias, scratch, layout.volume)
+            if step.needs_dx:
+                matmul(AT_B, matrix(weight, len(y), len(x)), dy, dx, layout.volume)
+        elif step.kind == LAYER_NORM:
+            inverse, sums = work[step.y_end + 1], grads[step.y_end :]
+            layers.layer_norm_backward(weight, x, inverse, dy, dx, d_weight, d_bias, sums)
+        elif step.kind == RELU:
             layers.relu_backward(y.reshape(-1), dy.reshape(-1))
-        elif kind == TANH:
+        elif step.kind == TANH:
             layers.tanh_backward(y.reshape(-1), dy.reshape(-1))
-        elif kind == DUELING:
-            layers.dueling_backward(_streams(dy, weight_at), _streams(dx, weight_at))
-        elif kind == LOOKUP:
-            layers.look_up_gradients(x, dy, matrix(gradient[weight_at:], len(y), header[5]), d_bias)
+        elif step.kind == DUELING:
+            layers.dueling_backward(_streams(dy, step.atoms), _streams(dx, step.atoms))
+        elif step.kind == LOOKUP:
+            layers.look_up_gradients(x, dy, matrix(d_weight, len(y), layout.hot_width), d_bias)
+        else:
+            layers.copy(dy.reshape(-1), dx.reshape(-1))
+
+
+@kernel_vectorized
+def _layout(row: Array) -> Layout:
+    return Layout(row[0], row[1], row[2], row[3], row[4], row[5])
+
+
+@kernel_vectorized
+def _step(row: Array) -> Step:
+    return Step(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8])
 
 
 @kernel_vectorized
 def _streams(rows: Array, atoms: int) -> Array:
-    """(streams * atoms, batch) seen as (streams, atoms * batch)."""
+    """Returns (streams * atoms, batch) as a view of shape (streams, atoms * batch)."""
     return rows.reshape(len(rows) // atoms, atoms * rows.shape[1])

@@ -1,4 +1,4 @@
-"""Translating a network into a plan: a table with a row for each layer of each member."""
+"""Decides whether the dense engine can run a network, and translates it into a table of steps."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +9,10 @@ from torch import Tensor, nn
 from valueq.compiled import Array
 from valueq.values import modules
 from valueq.values.dense import passes
-from valueq.values.dense.convolution import Encoder, is_plain
+from valueq.values.dense.convolution import Encoder, can_encode
+from valueq.values.dense.layers import LAYER_NORM_EPSILON
 from valueq.values.dense.matmul import tile_volume
+from valueq.values.dense.passes import Layout, Step
 from valueq.values.network import Network
 
 _KINDS = {
@@ -22,27 +24,39 @@ _KINDS = {
     nn.Tanh: passes.TANH,
     modules.Dueling: passes.DUELING,
 }
+_WEIGHTED = (passes.LINEAR, passes.LAYER_NORM)
+# An activation's backward pass reads its output, so no later step may overwrite that.
+_ACTIVATIONS = (passes.RELU, passes.TANH)
+_OVERWRITE_INPUT = (*_ACTIVATIONS, passes.LAYER_NORM)
 # From this many classes on, picking out weights beats multiplying by zeros.
 LOOKUP_FROM = 48
 
 
 @dataclass
 class Plan:
-    layers: Array
-    header: Array  # See `passes.forward`.
+    steps: Array  # A `Step` in each row.
+    layout: Array  # A `Layout`.
+    classes: Array  # For each column, its number of classes, or 0 for a quantity.
     scales: Array
     encoders: list[Encoder]
-    rows: int
-    repeats: int
+    rows: int  # Of the workspace.
+    repeats: int  # The columns of the workspace that one observation takes.
 
 
 def can_plan(network: Network) -> bool:
+    """Returns whether the dense engine computes exactly what torch would for this network."""
     layers = _computing_layers(network)
-    images: Any = network.inputs.images
-    if _KINDS.get(type(layers[0])) != passes.LINEAR or not all(map(_is_standard, layers)):
-        return False
+    stack = layers[:-1] if type(layers[-1]) is modules.Dueling else layers
+    is_ensemble = type(network.layers[-1]) is modules.Unstack
     alone = type(network.layers[0]) is nn.Linear  # Not repeated for each action, or each member.
-    return all(alone and is_plain(image.encoder) for image in images)
+    images: Any = network.inputs.images
+    return (
+        _KINDS.get(type(stack[0])) == passes.LINEAR
+        and all(_is_standard(layer, is_ensemble) for layer in stack)
+        and all(alone and can_encode(image.encoder) for image in images)
+        # Each step writes its weights' gradient, where shared weights would need a sum.
+        and not modules.shares_weights(network)
+    )
 
 
 def plan(network: Network, gradient: Tensor, classes: Array, tracks_inputs: bool) -> Plan:
@@ -61,61 +75,87 @@ def plan(network: Network, gradient: Tensor, classes: Array, tracks_inputs: bool
     else:
         x = table.claim(inputs.width + repeats)
 
-    head: Any = next(layer for layer in reversed(layers) if hasattr(layer, "bias"))
-    members = len(head.bias) if head.bias.ndim == 2 else 1
+    members = len(layers[0].bias) if layers[0].bias.ndim == 2 else 1
     outputs = [table.claim(network.outputs // members // max(repeats, 1)) for _ in range(members)]
     for member, last in enumerate(outputs):
-        first = len(table.rows)
+        first = len(table.steps)
         table.stack(layers, member, x, last)
-        table.rows[first][0] = passes.LOOKUP if lookup else passes.LINEAR
-        table.rows[first][-1] = tracks_inputs or bool(inputs.images)
-    volume = tile_volume()
-    column_rows = x[1] - image_rows
-    places = network.unit.storage_offset(), column_rows, outputs[0][0], outputs[-1][1]
-    header = np.array([volume, *places, inputs.hot_width, *classes])
-    encoders = []
+        table.steps[first] = table.steps[first]._replace(
+            kind=passes.LOOKUP if lookup else passes.LINEAR,
+            needs_dx=tracks_inputs or bool(inputs.images),
+        )
+    layout = Layout(
+        volume=tile_volume(),
+        unit_at=int(network.unit.storage_offset()),
+        input_end=x.stop - image_rows,
+        output_start=outputs[0].start,
+        output_end=outputs[-1].stop,
+        hot_width=inputs.hot_width,
+    )
+    encoders, row = [], layout.input_end
     for image in inputs.images:
-        features = slice(column_rows, column_rows + image.width)
-        encoders.append(Encoder(image, gradient, table.free, features, volume))
-        table.free, column_rows = encoders[-1].end, features.stop
-    return Plan(np.array(table.rows), header, scales, encoders, table.free, max(repeats, 1))
-
-
-Rows = tuple[int, int]
+        features = slice(row, row + image.width)
+        encoders.append(Encoder(image, gradient, table.free, features, layout.volume))
+        table.free, row = encoders[-1].end, features.stop
+    steps = np.array(table.steps)
+    return Plan(steps, np.array(layout), classes, scales, encoders, table.free, max(repeats, 1))
 
 
 class _Table:
+    """Collects steps, and hands out rows of the workspace."""
+
     def __init__(self) -> None:
-        self.rows: list[list[int]] = []
+        self.steps: list[Step] = []
         self.free = 0
 
-    def claim(self, count: int) -> Rows:
+    def claim(self, count: int) -> range:
         self.free += count
-        return self.free - count, self.free
+        return range(self.free - count, self.free)
 
-    def stack(self, layers: list[Any], member: int, x: Rows, last: Rows) -> None:
+    def stack(self, layers: list[Any], member: int, x: range, last: range) -> None:
+        """Adds one member's layers, which lead from the rows `x` to the rows `last`."""
         for layer in layers:
-            kind, starts, y = _KINDS[type(layer)], [0, 0], x
-            if kind == passes.DUELING:
-                starts[0], y = layer.atoms, last
-            elif kind in (passes.LINEAR, passes.LAYER_NORM):
-                stacked = layer.bias.ndim == 2
-                parts = (each[member] if stacked else each for each in (layer.weight, layer.bias))
-                starts = [part.storage_offset() for part in parts]
-                y = last if layer is layers[-1] else self.claim(layer.bias.shape[-1])
+            kind = _KINDS[type(layer)]
+            if kind in _OVERWRITE_INPUT and self.steps[-1].kind in _ACTIVATIONS:
+                x = self._add(passes.COPY, x, self.claim(len(x)))
+            if kind in _WEIGHTED:
+                weight, bias = layer.weight, layer.bias
+                if bias.ndim == 2:
+                    weight, bias = weight[member], bias[member]
+                y = last if layer is layers[-1] else self.claim(len(bias))
                 self.claim(passes.STATISTICS_ROWS if kind == passes.LAYER_NORM else 0)
-            self.rows.append([kind, *starts, *x, *y, True])
-            x = y
+                x = self._add(
+                    kind, x, y, weight_at=weight.storage_offset(), bias_at=bias.storage_offset()
+                )
+            elif kind == passes.DUELING:
+                x = self._add(kind, x, last, atoms=layer.atoms)
+            else:
+                self._add(kind, x, x)
+
+    def _add(self, kind: int, x: range, y: range, **details: int) -> range:
+        self.steps.append(Step(kind, x.start, x.stop, y.start, y.stop, **details))
+        return y
 
 
 def _computing_layers(network: Network) -> list[Any]:
-    return [
-        each for each in network.layers if not isinstance(each, modules.Pairs | modules.Unstack)
-    ]
+    """Returns the layers without those at the ends that only rearrange rows."""
+    layers = list(network.layers)
+    start = type(layers[0]) is modules.Pairs
+    return layers[start : len(layers) - (type(layers[-1]) is modules.Unstack)]
 
 
-def _is_standard(layer: Any) -> bool:
+def _is_standard(layer: Any, is_ensemble: bool) -> bool:
     """A user's own stack may hold the same classes with other settings."""
-    plain = type(layer) in _KINDS and getattr(layer, "eps", 1e-5) == 1e-5
-    trained = [weight.requires_grad for weight in layer.parameters()]
-    return plain and trained == ([True, True] if hasattr(layer, "bias") else [])
+    kind = _KINDS.get(type(layer))
+    if not modules.is_unaltered(layer) or kind not in (*_WEIGHTED, *_ACTIVATIONS):
+        return False
+    if kind in _ACTIVATIONS:
+        return True
+    if not (modules.trains_weight_and_bias(layer) and layer.weight.is_contiguous()):
+        return False
+    outputs = layer.weight.shape[:-1] if kind == passes.LINEAR else layer.weight.shape
+    return (
+        layer.bias.shape == outputs
+        and len(outputs) == 1 + is_ensemble  # All members would share a layer that is not stacked.
+        and np.float32(getattr(layer, "eps", LAYER_NORM_EPSILON)) == LAYER_NORM_EPSILON
+    )

@@ -5,11 +5,13 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from gymnasium.spaces import Box
 
 from valueq.bellman.softmax import softmax
 from valueq.compiled import Array, kernel
 from valueq.explore.bonuses import Novelty
+from valueq.explore.bonuses.whitening import Columns, Pixels
 from valueq.machine import Compute
 from valueq.settings import Positive, Share, Size, Widths
 from valueq.spaces import Spaces
@@ -35,7 +37,8 @@ class Prediction(Novelty):
     lr: Positive
     batch_size: Size
 
-    STATE = (*Novelty.STATE, "nets", "records", "waiting", "returns", "moments", "scaled")
+    STATE = (*Novelty.STATE, "nets", "records", "waiting", "returns", "moments", "scaled",
+             "pixels", "columns")  # fmt: skip
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,27 +47,34 @@ class Prediction(Novelty):
         self.returns = np.zeros(self.copies)
         self.moments = np.zeros(3)  # Of the returns: their count, mean and sum of squares about it.
         self.scaled = False
+        self.pixels, self.columns = Pixels(self.spaces), Columns(self.spaces.observations)
         self.nets: list[Engine] = []
+        self._observers: list[Engine] = []  # Those of `nets` that take observations.
 
     @abstractmethod
-    def errors(self, batch: Transitions) -> Array: ...
+    def errors(self, batch: Transitions) -> Array:
+        """Returns the error of each transition."""
 
     @abstractmethod
     def train(self, batch: Transitions) -> Array:
-        """One step. Returns the errors from before it."""
+        """Takes one gradient step, and returns the errors from before it."""
 
     def network(
         self, outputs: int, inputs: int | None = None, input_gradient: bool = False
     ) -> Engine:
-        """On observations, or on `inputs` plain numbers."""
-        spaces = self.spaces
+        """Builds a network on whitened observations, or on `inputs` plain numbers."""
+        spaces = self.pixels.spaces
         if inputs:
             spaces = Spaces(
                 Box(-np.inf, np.inf, (inputs,)), spaces.actions.space, spaces.actions.bins
             )
         neural = Neural(spaces, self.rng, self.compute, self.hidden)
-        self.nets.append(neural.build_engine(outputs=outputs, input_gradient=input_gradient))
-        return self.nets[-1]
+        net = neural.build_engine(outputs=outputs, input_gradient=input_gradient)
+        if spaces.observations.images:
+            _keep_signal(net.network)
+        self.nets.append(net)
+        self._observers += [] if inputs else [net]
+        return net
 
     def learn(self, block: Transitions) -> None:
         rows = block.bytes
@@ -75,6 +85,7 @@ class Prediction(Novelty):
             self.waiting = (self.waiting + len(taken)) % size
             if not self.waiting:
                 self._learn_from(self.queue[:size])
+        self._rescale(block)
 
     def novelty(self, batch: Transitions) -> Array:
         count, _, squares = self.moments
@@ -82,39 +93,46 @@ class Prediction(Novelty):
 
     def _learn_from(self, batch: Transitions) -> None:
         if not self.scaled:
-            for net in self.nets:
-                if net.neural.spaces is self.spaces:
-                    net.network.fit_inputs(batch.next_obs, self.spaces.observations)
+            observations = self.spaces.observations
+            for net in self._observers:
+                net.network.fit_inputs(batch.next_obs, observations)
+            scales = scaling.input_scales(observations.columns(batch.next_obs), observations)
+            self.columns.fit(batch.next_obs, *scales)
             self.scaled = True
+        self._rescale(batch)
+        self.pixels.update(batch.next_obs)
         _track_returns(self.returns, self.moments, self.gamma, batch.copy, self.train(batch))
+
+    def _rescale(self, batch: Transitions) -> None:
+        if outgrown := self.columns.outgrown(batch.next_obs):
+            for net in self._observers:
+                net.network.inputs.set_spreads(*outgrown)
 
 
 @dataclass
-class Distillation(Prediction):
-    """RND (Burda et al. 2018): a predictor's error against a fixed random network."""
+class RND(Prediction):
+    """Random network distillation (Burda et al. 2018): a predictor's error against a fixed random
+    network."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.fixed, self.predictor = self.network(self.width), self.network(self.width)
 
     def errors(self, batch: Transitions) -> Array:
-        return _mean_square(
-            self.predictor.outputs(batch.next_obs), self.fixed.outputs(batch.next_obs)
-        )
+        obs = self.pixels.whiten(batch.next_obs)
+        return _mean_square(self.predictor.outputs(obs), self.fixed.outputs(obs))
 
     def train(self, batch: Transitions) -> Array:
-        predicted, wanted = (
-            self.predictor.forward(batch.next_obs),
-            self.fixed.outputs(batch.next_obs),
-        )
+        obs = self.pixels.whiten(batch.next_obs)
+        predicted, wanted = self.predictor.forward(obs), self.fixed.outputs(obs)
         self.predictor.absorb((predicted - wanted) / len(batch), self.lr, math.inf)
         return _mean_square(predicted, wanted)
 
 
 @dataclass
-class Curiosity(Prediction):
-    """ICM (Pathak et al. 2017): a forward model's error, in features that an inverse model shapes
-    to tell which action was taken. Only the inverse model's loss trains the features."""
+class ICM(Prediction):
+    """The intrinsic curiosity module (Pathak et al. 2017): a forward model's error, in features
+    that an inverse model shapes to tell which action was taken. Only that loss trains them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -124,15 +142,17 @@ class Curiosity(Prediction):
         self.ahead = self.network(self.width, self.width + actions)
 
     def errors(self, batch: Transitions) -> Array:
-        here, there = self.encoder.outputs(batch.obs), self.encoder.outputs(batch.next_obs)
+        here = self.encoder.outputs(self.pixels.whiten(batch.obs))
+        there = self.encoder.outputs(self.pixels.whiten(batch.next_obs))
         return _mean_square(self.ahead.outputs(self._with_actions(here, batch)), there)
 
     def train(self, batch: Transitions) -> Array:
         count = len(batch)
-        here, there = np.split(self.encoder.forward(np.concatenate([batch.obs, batch.next_obs])), 2)
-        slopes = softmax(self.inverse.forward(np.hstack([here, there]))).astype(np.float32)
-        slopes[np.arange(count), batch.action] -= 1
-        self.inverse.absorb(slopes / count, self.lr, math.inf)
+        obs = self.pixels.whiten(np.concatenate([batch.obs, batch.next_obs]))
+        here, there = np.split(self.encoder.forward(obs), 2)
+        grad = softmax(self.inverse.forward(np.hstack([here, there]))).astype(np.float32)
+        grad[np.arange(count), batch.action] -= 1
+        self.inverse.absorb(grad / count, self.lr, math.inf)
         self.encoder.absorb(
             np.vstack(np.hsplit(self.inverse.input_gradient(), 2)), self.lr, math.inf
         )
@@ -145,6 +165,14 @@ class Curiosity(Prediction):
         inputs[:, : self.width] = features
         inputs[np.arange(len(features)), self.width + batch.action] = 1
         return inputs
+
+
+@torch.no_grad()
+def _keep_signal(network: torch.nn.Module) -> None:
+    """Widens torch's initial weights to He's, and drops the biases. Otherwise the image fades at
+    each layer of a deep stack, and the outputs are all but the same for every observation."""
+    for weight in network.parameters():
+        weight.mul_(math.sqrt(6) if weight.ndim > 1 else 0)
 
 
 @kernel

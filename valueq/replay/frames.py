@@ -19,13 +19,13 @@ DEVICE_SHARE = 0.7
 
 class FrameRing(Ring):
     """Each step keeps only the newest frame of its next observation, and a link to the step
-    before. An episode's first observation has no step before it, and is kept whole in `openings`.
+    before. An episode's first observation has no step before it, and is kept in `first_obs`.
 
     An observation is `depth` frames if its first axis is a stack that moves on by one each step,
     and otherwise one frame. A step that breaks the pattern is found on arrival and kept whole too.
     """
 
-    STATE = (*Ring.STATE, "frames", "before", "chain", "openings", "oddities")
+    STATE = (*Ring.STATE, "frames", "before", "chain", "first_obs", "whole_next_obs")
     GROWING = (*Ring.GROWING, "frames", "before")
 
     def __init__(self, spaces: Spaces, capacity: int, copies: int = 1) -> None:
@@ -37,8 +37,10 @@ class FrameRing(Ring):
         self.frames: Any = np.zeros((self.span, self.frame_bytes), np.uint8)
         self.before = np.zeros(self.span, np.int64)
         self.chain = np.full(copies, NONE)  # Each copy's newest step, if the next can build on it.
-        self.openings: dict[int, Array] = {}  # By step: obs, or its one frame if all are alike.
-        self.oddities: dict[int, Array] = {}  # By step: a next_obs that is no shift of obs.
+        self.first_obs: dict[
+            int, Array
+        ] = {}  # By step. One frame stands for all, if they are alike.
+        self.whole_next_obs: dict[int, Array] = {}  # By step, where next_obs is no shift of obs.
         self._placed: Callable[[Array], Any] = np.asarray
         self._lean: dict[int, Transitions] = {}
 
@@ -49,7 +51,8 @@ class FrameRing(Ring):
         return self.frame_bytes + 8
 
     def keep_frames_on(self, device: Any) -> None:
-        """Before any are added. A batch's observations then come as tensors on that device."""
+        """Moves the storage to a device if it fits, so that a batch's observations come as tensors
+        there. Call it before any frames are added."""
         import torch
 
         if (
@@ -60,7 +63,7 @@ class FrameRing(Ring):
             self._placed = functools.partial(torch.tensor, device=device)
 
     def filled(self) -> Transitions:
-        """An even sample, with the largest reward in it: all of it would not fit in memory."""
+        """Returns an even sample that has the largest reward: all would not fit in memory."""
         slots = np.arange(0, len(self), math.ceil(len(self) / CALIBRATION_SAMPLES))
         slots[0] = np.abs(self.stored.reward[: len(self)]).argmax()
         sample = Transitions.zeros(len(slots), self.spaces)
@@ -73,16 +76,18 @@ class FrameRing(Ring):
         size = self.frame_bytes
         kinds = _link(self.before, self.chain, self.added, size, block.obs, block.next_obs,
                       block.copy, block.ended)  # fmt: skip
-        for row, (opens, odd) in enumerate(kinds.tolist()):
+        for row, (is_first, is_unshifted) in enumerate(kinds.tolist()):
             step = self.added + row
             self.frames[step % self.span] = self._placed(block.next_obs[row, -size:])
-            self.openings.pop(step - self.span, None)
-            self.oddities.pop(step - self.span, None)
-            if opens:
+            self.first_obs.pop(step - self.span, None)
+            self.whole_next_obs.pop(step - self.span, None)
+            if is_first:
                 frames = block.obs[row].reshape(self.depth, -1)
-                self.openings[step] = (frames[:1] if (frames == frames[0]).all() else frames).copy()
-            if odd:
-                self.oddities[step] = block.next_obs[row].reshape(self.depth, -1).copy()
+                self.first_obs[step] = (
+                    frames[:1] if (frames == frames[0]).all() else frames
+                ).copy()
+            if is_unshifted:
+                self.whole_next_obs[step] = block.next_obs[row].reshape(self.depth, -1).copy()
         super().add(_transfer(block, self._lean_block(len(block))))
 
     def cut_episodes(self) -> None:
@@ -101,15 +106,15 @@ class FrameRing(Ring):
         return last
 
     def _stacks(self, slots: Array, after: bool) -> Any:
-        """The observation before, or after, the step in each slot."""
+        """Returns the observation before, or after, the step in each slot."""
         steps = self.added - 1 - (self.added - 1 - slots) % self.capacity
         places, unfinished = _trace(self.before, steps, after, self.depth)
         stacks = self.frames[self._placed(places)]
-        for row, opening, missing in unfinished.tolist():
-            stacks[row, :missing] = self._placed(self.openings[opening][-missing:])
-        for row, step in enumerate(steps.tolist() if after and self.oddities else ()):
-            if step in self.oddities:
-                stacks[row] = self._placed(self.oddities[step])
+        for row, first, missing in unfinished.tolist():
+            stacks[row, :missing] = self._placed(self.first_obs[first][-missing:])
+        for row, step in enumerate(steps.tolist() if after and self.whole_next_obs else ()):
+            if step in self.whole_next_obs:
+                stacks[row] = self._placed(self.whole_next_obs[step])
         return stacks.reshape(len(slots), -1)
 
     def _lean_block(self, count: int) -> Transitions:
@@ -156,9 +161,9 @@ def _link(
 
 @kernel
 def _trace(before: Array, steps: Array, after: bool, depth: int) -> tuple[Array, Array]:
-    """Where each stack's frames lie, found from its last frame backwards.
+    """Returns where each stack's frames lie, found from its last frame backwards.
 
-    Also returns (row, opening step, frames still missing) for those that reach an opening.
+    Also returns (row, first step, frames still missing) for those that reach an episode's start.
     """
     places = np.zeros((len(steps), depth), np.int64)
     unfinished, count = np.empty((len(steps), 3), np.int64), 0

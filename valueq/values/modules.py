@@ -88,6 +88,16 @@ def shares_weights(module: nn.Module) -> bool:
     return len(set(uses)) < len(uses)
 
 
+def can_rescale_inputs(layer: nn.Module, network: nn.Module) -> bool:
+    """Whether new weights for this first layer can undo a shift and a scaling of its inputs."""
+    return (
+        type(layer) in (nn.Linear, StackedLinear)
+        and is_unaltered(layer)
+        and layer.bias is not None
+        and not shares_weights(network)
+    )
+
+
 def linear(members: int, inputs: int, outputs: int) -> nn.Module:
     return nn.Linear(inputs, outputs) if members == 1 else StackedLinear(members, inputs, outputs)
 

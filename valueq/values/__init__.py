@@ -40,6 +40,9 @@ class Trainable(QFunction, Protocol):
     def noiseless(self) -> "Trainable":
         """Returns itself, without any noise that it explores with."""
 
+    def saved(self) -> Saved:
+        """Returns its description and its weights, for a policy file."""
+
 
 class Approximator(Protocol):
     """The `net` group: a family of Q-functions."""

@@ -48,17 +48,20 @@ def _skip_blas_probe() -> None:
 
 
 def _cache_folder() -> str:
-    """In the first place that can be written to, which may be one that lasts for this process only.
+    """Returns a folder in the first place that can be written to, or else a temporary one.
 
-    Numba misses an edit to a callee in another file, so the folder is named by all kernel files.
+    Numba misses an edit to a callee in another file, and takes kernels with and without bounds
+    checks for the same. So the folder is named by all kernel files and by that setting.
     """
     sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
     digest = zlib.crc32(b"".join(source for source in sources if b"@kernel" in source))
+    config: Any = numba.config
+    name = f"kernels-{digest:08x}" + ("-checked" if config.BOUNDSCHECK else "")
     users = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "valueq")
     own, told = _PACKAGE / "__pycache__", os.environ.get("NUMBA_CACHE_DIR")
     for base in (Path(told) if told else own, own, users):
         with suppress(OSError, RuntimeError):  # The latter is a user with no home.
-            folder = Path(base, f"kernels-{digest:08x}").expanduser()
+            folder = Path(base, name).expanduser()
             folder.mkdir(parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):
                 return str(folder)
@@ -76,7 +79,7 @@ _CACHE_FOLDER = _cache_folder()
 
 @functools.cache
 def _cache_lock(process: int) -> FileLock:
-    """By process, because a forked child may not use its parent's."""
+    """Returns the lock of one process, because a forked child may not use its parent's."""
     return FileLock(Path(_CACHE_FOLDER, "lock"))
 
 
@@ -90,14 +93,15 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compiles on first call and keeps the result on disk. Indexes are not checked."""
+    """Compiles on first call and keeps the result on disk. Indexes are checked only
+    under NUMBA_BOUNDSCHECK=1."""
     return _compile(function)
 
 
 def kernel_vectorized(function: Function) -> Function:
     """A kernel whose sums may be reordered, which lets them use vector instructions.
 
-    These do the heavy work, so they also let other threads run.
+    These do the heavy work, so they also let a caller's other threads run.
     """
     return _compile(function, fastmath=_REORDERING, nogil=True)
 

@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import importlib
 import logging
 import os
 import shutil
@@ -20,7 +19,6 @@ from filelock import FileLock
 from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic
-from numba.np import linalg
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,15 +34,6 @@ _OPTIONS: dict[str, Any] = {
     "forceinline": True,
     "no_cfunc_wrapper": True,
 }
-
-
-def _skip_blas_probe() -> None:
-    """Numba imports scipy.linalg, a third of a table's start-up, only to see that it exists."""
-    probe, linalg.ensure_blas = linalg.ensure_blas, lambda: None
-    try:
-        importlib.import_module("numba.np.arraymath")
-    finally:
-        linalg.ensure_blas = probe
 
 
 def _cache_folder() -> str:
@@ -73,7 +62,6 @@ def _cache_folder() -> str:
     return passing
 
 
-_skip_blas_probe()
 _CACHE_FOLDER = _cache_folder()
 
 

@@ -2,7 +2,6 @@
 
 import atexit
 import functools
-import importlib
 import logging
 import os
 import shutil
@@ -20,7 +19,6 @@ from filelock import FileLock
 from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic
-from numba.np import linalg
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -38,27 +36,21 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def _skip_blas_probe() -> None:
-    """Numba imports scipy.linalg, a third of a table's start-up, only to see that it exists."""
-    probe, linalg.ensure_blas = linalg.ensure_blas, lambda: None
-    try:
-        importlib.import_module("numba.np.arraymath")
-    finally:
-        linalg.ensure_blas = probe
-
-
 def _cache_folder() -> str:
-    """In the first place that can be written to, which may be one that lasts for this process only.
+    """Returns a folder in the first place that can be written to, or else a temporary one.
 
-    Numba misses an edit to a callee in another file, so the folder is named by all kernel files.
+    Numba misses an edit to a callee in another file, and takes kernels with and without bounds
+    checks for the same. So the folder is named by all kernel files and by that setting.
     """
     sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
     digest = zlib.crc32(b"".join(source for source in sources if b"@kernel" in source))
+    config: Any = numba.config
+    name = f"kernels-{digest:08x}" + ("-checked" if config.BOUNDSCHECK else "")
     users = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "valueq")
     own, told = _PACKAGE / "__pycache__", os.environ.get("NUMBA_CACHE_DIR")
     for base in (Path(told) if told else own, own, users):
         with suppress(OSError, RuntimeError):  # The latter is a user with no home.
-            folder = Path(base, f"kernels-{digest:08x}").expanduser()
+            folder = Path(base, name).expanduser()
             folder.mkdir(parents=True, exist_ok=True)
             if os.access(folder, os.W_OK):
                 return str(folder)
@@ -70,13 +62,12 @@ def _cache_folder() -> str:
     return passing
 
 
-_skip_blas_probe()
 _CACHE_FOLDER = _cache_folder()
 
 
 @functools.cache
 def _cache_lock(process: int) -> FileLock:
-    """By process, because a forked child may not use its parent's."""
+    """Returns the lock of one process, because a forked child may not use its parent's."""
     return FileLock(Path(_CACHE_FOLDER, "lock"))
 
 
@@ -90,14 +81,15 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Compiles on first call and keeps the result on disk. Indexes are not checked."""
+    """Compiles on first call and keeps the result on disk. Indexes are checked only
+    under NUMBA_BOUNDSCHECK=1."""
     return _compile(function)
 
 
 def kernel_vectorized(function: Function) -> Function:
     """A kernel whose sums may be reordered, which lets them use vector instructions.
 
-    These do the heavy work, so they also let other threads run.
+    These do the heavy work, so they also let a caller's other threads run.
     """
     return _compile(function, fastmath=_REORDERING, nogil=True)
 

@@ -1,6 +1,8 @@
-"""`valueq report`"""
+"""The command `valueq report`."""
 
+import functools
 from pathlib import Path
+from typing import Any
 
 from valueq.cli.arguments import Parser
 from valueq.errors import UsageError, suggestion
@@ -32,13 +34,15 @@ def main(arguments: list[str]) -> None:
     from valueq.reports import writing
     from valueq.reports.gathering import gather
 
-    groups, left_out = gather(folders)
+    groups, left_out = gather(folders, _defaults)
     for folder, reason in left_out.items():
         print(f"Left out {folder}: {reason}")
     if not groups:
         raise UsageError(f"There is no finished run under {', '.join(map(str, folders))}.")
     rows = writing.summarize(groups)
     table(writing.HEADINGS, [writing.cells(row) for row in rows])
+    for note in writing.notes(rows):
+        print(note)
     try:
         out.mkdir(parents=True, exist_ok=True)
         writing.write_spreadsheet(out / "summary.csv", rows)
@@ -46,3 +50,27 @@ def main(arguments: list[str]) -> None:
     except OSError as error:
         raise UsageError(f"Cannot write to {out}: {error.strerror}. Choose another out=.") from None
     print(f"Wrote {out / 'report.html'}, with summary.csv and the figures beside it.")
+
+
+def _defaults(config: dict[str, Any]) -> dict[str, Any]:
+    """Returns the config that a run's env, algorithm and choices of parts give by themselves.
+
+    Its `choices` are the algorithm's own, so that a part which the user chose stands out.
+    """
+    chosen = config["choices"]
+    lines = [f"{group}={chosen[group]}" for group in ("algo", "env") if group in chosen]
+    usual = _composed(*lines).get("choices", {})
+    lines += [f"{group}={name}" for group, name in chosen.items() if name != usual.get(group)]
+    return _composed(*lines) | {"choices": usual} if usual else {}
+
+
+@functools.cache
+def _composed(*lines: str) -> dict[str, Any]:
+    """Returns nothing for a user's own config files, so that all their differences are shown."""
+    from valueq.cli.composing import Composer
+    from valueq.cli.overrides import tidy
+
+    try:
+        return Composer().job([tidy(line) for line in lines]).config
+    except UsageError:
+        return {}

@@ -10,20 +10,31 @@ import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 
 from valueq.errors import UsageError
+from valueq.reports import labels
 from valueq.runs import folder as files
 from valueq.runs.records import records_in
 
 CURVES = {"train/return": "return", "train/td_error": "TD error"}
-# These change how a run is carried out or watched, and not what it learns.
-_INCIDENTAL = ("seed", "threads", "log_every", "checkpoint.every", "eval.every")
 
 
 @dataclass
 class Finished:
     folder: Path
-    settings: dict[str, Any]
+    config: dict[str, Any]
     result: dict[str, Any]
     curves: dict[str, np.ndarray]  # By tag: rows of (step, value).
+
+    @property
+    def settings(self) -> labels.Settings:
+        """What runs must share to count as seeds of one group."""
+        settings = labels.settings_of(self.config)
+        if digest := self.result.get("env_sha256"):
+            settings[labels.CONTENTS] = str(digest)
+        elif str(settings.get("env")).lower().endswith(".npz"):
+            # Where no digest was stored, the file's optimal value tells its contents apart.
+            optimum = self.result.get("model", {}).get("optimal_value")
+            settings |= {} if optimum is None else {labels.OPTIMUM: f"{optimum:.7g}"}
+        return settings
 
 
 @dataclass
@@ -39,9 +50,20 @@ class Group:
     def scores(self) -> np.ndarray:
         return np.array([run.result["eval"]["mean"] for run in self.runs])
 
+    @property
+    def note(self) -> str:
+        """Why the scores may mislead, if they may."""
+        counts = {
+            "had evaluations cut": sum(bool(run.result["eval"].get("cut")) for run in self.runs),
+            "did not converge": sum(run.result.get("converged") is False for run in self.runs),
+        }
+        return "; ".join(f"{n} of {len(self.runs)} {what}" for what, n in counts.items() if n)
 
-def gather(folders: Sequence[Path]) -> tuple[list[Group], dict[Path, str]]:
-    """The groups, and the reason for each run that was left out."""
+
+def gather(
+    folders: Sequence[Path], defaults: labels.Defaults
+) -> tuple[list[Group], dict[Path, str]]:
+    """Returns the groups, and the reason for each run that was left out."""
     for folder in folders:
         if not folder.is_dir():
             raise UsageError(f"There is no folder {folder}.")
@@ -50,7 +72,7 @@ def gather(folders: Sequence[Path]) -> tuple[list[Group], dict[Path, str]]:
         for top in folders
         for path in sorted(top.rglob(files.CONFIG))
     }
-    by_settings: dict[str, dict[int, Finished]] = defaultdict(dict)
+    by_settings: dict[frozenset, dict[int, Finished]] = defaultdict(dict)
     left_out = {}
     for folder in found.values():
         try:
@@ -58,13 +80,16 @@ def gather(folders: Sequence[Path]) -> tuple[list[Group], dict[Path, str]]:
         except UsageError as error:
             left_out[folder] = str(error)
             continue
-        seeds = by_settings[repr(sorted(run.settings.items()))]
+        seeds = by_settings[frozenset(run.settings.items())]
         first = seeds.setdefault(run.result["seed"], run)
         if first is not run:
             left_out[folder] = f"It repeats {first.folder}, seed and all."
     members = [list(seeds.values()) for seeds in by_settings.values()]
-    labels = _labels([runs[0].settings for runs in members])
-    groups = [Group(label, runs) for label, runs in zip(labels, members, strict=True)]
+    names = labels.label(
+        [runs[0].settings for runs in members],
+        [labels.settings_of(defaults(runs[0].config)) for runs in members],
+    )
+    groups = [Group(name, runs) for name, runs in zip(names, members, strict=True)]
     return sorted(groups, key=lambda group: group.env), left_out
 
 
@@ -72,9 +97,7 @@ def _read(folder: Path) -> Finished:
     config, result = files.read_config(folder), files.read_result(folder)
     if not result or result["status"] != "finished":
         raise UsageError(f"It has not finished ({result['status'] if result else 'no result'}).")
-    settings = {key: value for key, value in files.flatten(config) if key not in _INCIDENTAL}
-    settings["env"] = settings.pop("env.id")
-    return Finished(folder, settings, result, read_curves(folder))
+    return Finished(folder, config, result, read_curves(folder))
 
 
 def read_curves(folder: Path, tags: Iterable[str] = CURVES) -> dict[str, np.ndarray]:
@@ -97,24 +120,3 @@ def _events(path: Path) -> Iterator[Any]:
         yield from map(Event.FromString, records_in(path.read_bytes()))
     except ValueError:
         raise UsageError(f"{path.name} is damaged.") from None
-
-
-def _labels(settings: list[dict[str, Any]]) -> list[str]:
-    """By the fewest keys that tell the groups apart, with choices such as `algo` first."""
-    keys = sorted(
-        {key for each in settings for key in each},
-        key=lambda key: (key != "env", key != "algo", "." in key or key == "steps", key),
-    )
-    chosen: list[str] = []
-
-    def kinds(keys: list[str]) -> int:
-        return len({tuple(each.get(key) for key in keys) for each in settings})
-
-    for key in keys:
-        if kinds([*chosen, key]) > kinds(chosen):
-            chosen.append(key)
-    shown = [key for key in chosen if key != "env"] or ["algo"]
-    return [
-        " ".join(f"{key}={each[key]}" for key in shown if key in each) or "default"
-        for each in settings
-    ]

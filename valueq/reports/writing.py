@@ -5,6 +5,7 @@ import csv
 import html
 import itertools
 import math
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from valueq.reports.gathering import CURVES, Group
 HEADINGS = ("group", "env", "seeds", "mean", "IQM [95%]", "P(beats the first) [95%]")
 # More curves than this cannot be told apart, so they go on in a further figure.
 CURVES_PER_FIGURE = 10
+LEGEND_WIDTH = 60
 _STYLE = """
 body { font: 15px system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em }
 table { border-collapse: collapse } img { max-width: 100% }
@@ -26,7 +28,7 @@ td:first-child, th:first-child { text-align: left }
 
 
 def summarize(groups: list[Group]) -> list[dict[str, Any]]:
-    """A row for each group. Its baseline is the first group on the same environment."""
+    """Returns a row for each group. Its baseline is the first group on the same environment."""
     baselines = {group.env: group for group in reversed(groups)}
     rows = []
     for group in groups:
@@ -38,7 +40,7 @@ def summarize(groups: list[Group]) -> list[dict[str, Any]]:
             chance = statistics.probability_of_improvement(group.scores, baseline.scores)
         for name, estimate in (("iqm", iqm), ("improvement", chance)):
             row |= dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
-        rows.append(row | {"baseline": baseline.label})
+        rows.append(row | {"baseline": baseline.label, "note": group.note})
     return rows
 
 
@@ -50,6 +52,11 @@ def cells(row: dict[str, Any]) -> list[str]:
 
     plain = row["group"], row["env"], str(row["seeds"]), f"{row['mean']:.4g}"
     return [*plain, with_interval("iqm", ".4g"), with_interval("improvement", ".2f")]
+
+
+def notes(rows: list[dict[str, Any]]) -> list[str]:
+    """Returns a line for each group whose scores need a caution."""
+    return [f"{row['group']} on {row['env']}: {row['note']}." for row in rows if row["note"]]
 
 
 def write_spreadsheet(path: Path, rows: list[dict[str, Any]]) -> None:
@@ -89,7 +96,8 @@ def _figure(env: str, groups: list[Group]) -> Figure:
                 axes.fill_between(steps, low, high, color=f"C{number}", alpha=0.15, linewidth=0)
         axes.set(xlabel="steps", ylabel=name)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=2, frameon=False)
+    names = [textwrap.fill(name, LEGEND_WIDTH) for name in lines]
+    figure.legend(lines.values(), names, loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 
@@ -104,8 +112,9 @@ def write_page(
     parts = [
         f'<!doctype html><meta charset="utf-8"><title>valueq report</title><style>{_STYLE}</style>',
         f"<h1>Final returns</h1><table><tr>{each('th', HEADINGS)}</tr>{body}</table>",
+        each("p", notes(rows)),
         "<p>IQM is the mean of the middle half of the seeds. The last column compares a group with "
-        "the first on its environment. Intervals and bands are 95% bootstraps over seeds.</p>",
+        "the first on its environment. Intervals and bands are 95%, over seeds.</p>",
         "<h1>Training curves</h1>",
         *(f'<img alt="Return and TD error" src="data:image/png;base64,{data}">' for data in images),
     ]

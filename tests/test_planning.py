@@ -126,6 +126,12 @@ class TestKnownAnswers:
         assert run.result["eval"]["mean"] == 1
 
 
+def test_modified_policy_iteration_converges_near_gamma_one():
+    problem = Problem(model_of(gym.make("FrozenLake8x8-v1")), 0.999)
+    modified, exact = (Solver(problem, sweeps, 1e-8).run(2000) for sweeps in (20, None))
+    np.testing.assert_allclose(modified.q, exact.q, atol=2e-8)
+
+
 def test_a_neural_v_finds_the_optimal_policy():
     model = plan("fitted_vi net=standard env=valueq/Gridworld-v0 steps=200").result["model"]
     assert model["q_error"] < 0.2
@@ -191,8 +197,9 @@ GOOD = {"P": np.full((2, 1, 2), 0.5), "R": np.zeros((2, 1))}
         ({"P": [[[1.5, -0.5]], [[0.5, 0.5]]]}, "P[0, 0] has a negative entry"),
         ({"P": [[[np.nan, 0.5]], [[0.5, 0.5]]]}, "P[0, 0, 0] is nan"),
         ({"R": [[0], [np.inf]]}, "R[1, 0] is inf"),
-        ({"P": np.full((1, 2, 2), 0.5)}, "needs P with shape (S, A, S)"),
-        ({"R": [0, 0]}, "R with shape (2,)"),
+        ({"P": np.full((1, 3, 2), 0.5)}, "needs P with shape (S, A, S)"),
+        ({"R": [0, 0, 0]}, "R with shape (3,)"),
+        ({"R": [[0], [-np.inf]]}, "every action in state 1"),
         ({"strat": [1, 0]}, "strat"),
         ({"start": [1, 1]}, "start sums to 2"),
         ({"R": [["a"], ["b"]]}, "not real numbers"),
@@ -258,3 +265,73 @@ def test_each_built_in_steps_as_its_model_says(name):
             env.reset()
     error = np.std(surprises, axis=0) / np.sqrt(2000)
     assert (np.abs(np.mean(surprises, axis=0)) <= 4 * error + 1e-9).all()
+
+
+@pytest.mark.parametrize("penalty", [-1e10, -1e15, -np.inf])
+@pytest.mark.parametrize("planner", EXACT)
+def test_a_huge_penalty_forbids_an_action(planner, penalty):
+    table, _, rewards = random_arrays(2, actions=5)
+    optimal = by_linear_program(table[:, 3:], rewards[:, 3:], 0.99).max(axis=1)
+    rewards[:, :3] += penalty
+    run = plan(f"{planner} {save(P=table, R=rewards)} env.max_episode_steps=9")
+    assert values(run, *range(6)) == pytest.approx(optimal, abs=1e-6)
+    assert run.result["model"]["optimal_value"] == pytest.approx(optimal.mean(), abs=1e-8)
+    assert run.result["model"]["q_error"] < 1e-6
+
+
+@pytest.mark.parametrize("planner", EXACT)
+def test_a_state_of_huge_penalties_leaves_the_others_exact(trained, planner):
+    table, _, rewards = random_arrays(2)
+    optimal = by_linear_program(table[:, 1:], rewards[:, 1:], 0.9).max(axis=1)
+    table, rewards = np.pad(table, ((1, 0), (0, 0), (1, 0))), np.pad(rewards, ((1, 0), (0, 0)))
+    table[0] = table[:, 0] = np.eye(7)[0]
+    rewards[0] = -1e15
+    solver = trained(f"algo={planner} {save(P=table, R=rewards)} algo.gamma=0.9").learner.solver
+    assert solver.converged
+    np.testing.assert_allclose(solver.q[1:].max(axis=1), optimal, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("actions", [2, 4])
+@pytest.mark.parametrize("by_action", [False, True])
+@pytest.mark.parametrize("reward_axes", [1, 2, 3])
+def test_each_layout_of_an_npz_is_read(build, caplog, actions, by_action, reward_axes):
+    table = random_arrays(0, states=4, actions=actions)[0]
+    rewards = np.random.default_rng(0).normal(size=table.shape[:reward_axes])
+    expected = (table * rewards[(..., *[None] * (3 - reward_axes))]).sum(axis=2)
+    stored = {"P": table, "R": rewards}
+    if by_action:
+        stored = {name: x.swapaxes(0, 1) if x.ndim == 3 else x for name, x in stored.items()}
+    told = "+env.kwargs.first_axis=action" * (by_action and actions == 4)
+    problem = build(f"algo=value_iteration {save(**stored)} algo.gamma=0.5 {told}").problem
+    np.testing.assert_allclose(problem.backup(np.arange(4.0)), expected + 0.5 * table @ range(4))
+    assert caplog.text.count("+env.kwargs.first_axis=action") == (actions == 4 and not by_action)
+
+
+def test_quantecons_example_with_minus_infinity():
+    """The row of P for a forbidden action may hold anything."""
+    env = save(P=[[[0.5, 0.5], [0, 1]], [[0, 1], [np.nan, 0]]], R=[[5, 10], [-1, -np.inf]])
+    run = plan(f"policy_iteration {env} algo.gamma=0.95")
+    assert values(run, 0, 1) == pytest.approx([-60 / 7, -20])
+
+
+@pytest.mark.parametrize("setting", ["algo.gamma=1", "algo.gamma=0.999", "algo.horizon=400"])
+def test_a_value_beyond_the_time_limit_is_said_to_be(setting):
+    run = plan(f"value_iteration env=FrozenLake8x8-v1 env.max_episode_steps=90 {setting}")
+    policy, lake = valueq.load(run.dir), gym.make("FrozenLake8x8-v1").unwrapped.P
+    gamma, v = 0.999 if "999" in setting else 1, np.zeros(64)
+    for step in reversed(range(90)):
+        if "horizon" in setting or step == 89:
+            acts = [policy.act(s, **{"step": step} if "horizon" in setting else {}) for s in lake]
+        v = [sum(p * (r + gamma * v[t]) for p, t, r, _ in lake[s][acts[s]]) for s in lake]
+    assert (
+        f"time limit of 90 steps, within which this policy is worth {v[0]:.4g}"
+        in run.result["warning"]
+    )
+    assert "algo.horizon=90" in run.result["warning"]
+
+
+@pytest.mark.parametrize(
+    "words", ["FrozenLake8x8-v1 algo.horizon=200", "Taxi-v4", "valueq/Gridworld-v0"]
+)
+def test_a_time_limit_that_costs_nothing_is_not_mentioned(words):
+    assert "warning" not in plan(f"value_iteration env={words}").result

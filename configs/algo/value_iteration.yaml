@@ -8,7 +8,7 @@ algo:
   _target_: valueq.learners.planning.Planner
   horizon: null
   gamma: ${if_set:${.horizon},1.0,0.99}
-  tolerance: 1.0e-6
+  tolerance: null # null is a millionth of an ordinary reward
 
 eval:
   every: 0

@@ -11,6 +11,8 @@ from valueq.compiled import Array, kernel, prefetch
 
 # Successors lie all over V. Asking for them this many outcomes early hides the wait for memory.
 LOOK_AHEAD = np.uint64(96)
+# The rounding of one huge value must not keep all the others from counting as settled.
+LAST_BITS = 2e-15
 
 
 @kernel
@@ -39,14 +41,15 @@ def state_values(q: Array, legal: Array, v: Array) -> None:
 
 
 @kernel
-def improve(q: Array, legal: Array, v: Array, margin: float, policy: Array) -> int:
-    """Makes `policy` greedy, but keeps an action that is within `margin` of the best value `v`.
+def improve(q: Array, legal: Array, v: Array, share: float, least: float, policy: Array) -> int:
+    """Makes `policy` greedy, but keeps an action that falls short of the state's best value `v`
+    by no more than `share` of that value, or than `least`.
 
     Returns the number of states whose action changed.
     """
     changed = 0
     for state in range(len(q)):
-        old = np.uint64(policy[state])
+        old, margin = np.uint64(policy[state]), max(share * abs(v[state]), least)
         if not (legal[state, old] and q[state, old] >= v[state] - margin):
             best = best_action(q[state], legal[state])
             if best != NO_ACTION:
@@ -79,11 +82,13 @@ def induct(
 
 @kernel
 def change_range(old: Array, new: Array) -> tuple[float, float]:
-    """The least and the greatest of new - old."""
+    """Returns the narrowest range that holds every new - old, to within that value's rounding."""
     least, greatest = np.inf, -np.inf
     for state in range(len(old)):
-        change = new[state] - old[state]
-        least, greatest = min(least, change), max(greatest, change)
+        change, slack = new[state] - old[state], LAST_BITS * abs(new[state])
+        least, greatest = min(least, change + slack), max(greatest, change - slack)
+    if least > greatest:  # One change fits all, so take the smallest that does.
+        least = greatest = min(max(0.0, greatest), least)
     return least, greatest
 
 

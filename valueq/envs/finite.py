@@ -1,21 +1,28 @@
 """A finite MDP as a Gymnasium environment, and the MDP behind an environment."""
 
+import logging
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from valueq.bellman.dithering import draw
+from valueq.envs import transition_table
 from valueq.errors import UsageError
-from valueq.mdp import reading
 from valueq.mdp.finite import FiniteMDP
+from valueq.mdp.npz import FirstAxis
+from valueq.mdp.npz import read as read_npz
+from valueq.settings import checked
+
+log = logging.getLogger("valueq")
 
 # Any other wrapper may change what the table describes.
 _TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 
 
 class FiniteEnv(gym.Env):
-    """Observes the state's number or, with `coordinates`, its row and column in the grid."""
+    """Steps an MDP. It shows the state's number or, with `coordinates`, its row and column."""
 
     def __init__(
         self, mdp: FiniteMDP, time_limit: int | None = None, coordinates: bool = False
@@ -60,19 +67,36 @@ class FiniteEnv(gym.Env):
         return np.array(divmod(self.state, self._columns)) if self._columns else self.state, info
 
 
-def npz(path: str) -> FiniteEnv:
-    return FiniteEnv(reading.from_npz(path))
+def npz(path: str, first_axis: FirstAxis | None = None) -> FiniteEnv:
+    return FiniteEnv(read_npz(path, checked("env.kwargs.first_axis", first_axis, FirstAxis | None)))
 
 
 def model_of(env: gym.Env) -> FiniteMDP:
-    """Raises UsageError, with the reason, for an environment whose model is not known."""
-    while isinstance(env, _TRANSPARENT):
-        env = env.env
+    """Returns the MDP behind an environment, or raises UsageError with the reason why not.
+
+    Checking a table `P` resets and steps the environment, so no episode may be in progress.
+    """
+    limits = []
+    while type(env) in _TRANSPARENT:
+        limits.append(vars(env).get("_max_episode_steps"))
+        env = vars(env)["env"]
     if isinstance(env, gym.Wrapper):
         raise UsageError(f"The wrapper {type(env).__name__} hides any transition table.")
     if isinstance(env, FiniteEnv):
-        return env.mdp
+        if (type(env).step, type(env).reset) != (FiniteEnv.step, FiniteEnv.reset):
+            raise UsageError(
+                f"{type(env).__name__} has a step or reset that its MDP does not show."
+            )
+        return replace(env.mdp, time_limit=_shortest([*limits, env.time_limit]))
     spaces = env.observation_space, env.action_space
-    if hasattr(env, "P") and all(isinstance(space, gym.spaces.Discrete) for space in spaces):
-        return reading.from_table(env)
-    raise UsageError("This environment has no transition table P.")
+    if not (hasattr(env, "P") and all(isinstance(each, gym.spaces.Discrete) for each in spaces)):
+        raise UsageError("This environment has no transition table P.")
+    try:
+        return transition_table.read(env, _shortest(limits))
+    except UsageError as error:
+        log.warning("The environment's P is not used, so there are no exact figures. %s", error)
+        raise
+
+
+def _shortest(limits: list[int | None]) -> int | None:
+    return min(filter(None, limits), default=None)

@@ -11,6 +11,7 @@ from valueq.clock import Clock
 from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.learners.planning import Planner
+from valueq.mdp.finite import ORDINARY_RANGE
 from valueq.mdp.problem import Problem
 from valueq.mdp.solver import Solver
 from valueq.settings import Count, Positive, Size
@@ -25,7 +26,7 @@ NEURAL_DEFAULTS = {"lr": 3e-3, "batch_size": 256, "gradient_steps": 20}
 
 
 class FittedSolver(Solver):
-    """V <- argmin over the family of the squared distance to max over a of (R + gamma P V).
+    """Each iteration regresses V onto the maximum over actions of R + gamma P V.
 
     It stops when V stops changing, which says nothing of the distance to V*.
     """
@@ -60,17 +61,17 @@ class FittedPlanner(Planner):
 
     STATE = ("solver", "v", "rng")
 
-    def make_solver(self) -> Solver:
+    def make_solver(self, tolerance: float) -> Solver:
         self.v: Trainable = self.net.build(outputs=1)
         self.obs = Grid(self.spaces.observations).every_row()
         given = {key: getattr(self, key) for key in NEURAL_DEFAULTS if getattr(self, key)}
         if not isinstance(self.v, LinearQ):
             vars(self).update(NEURAL_DEFAULTS | given)
             self.v.calibrate(_rewards_as_experience(self.problem, self.spaces, self.obs))
-            return FittedSolver(self.problem, self.tolerance, self.descend)
+            return FittedSolver(self.problem, tolerance, self.descend)
         for key in given:
             raise UsageError(f"net=linear is fitted exactly, so algo.{key} needs net=standard.")
-        return FittedSolver(self.problem, self.tolerance, _least_squares(self.v, self.obs))
+        return FittedSolver(self.problem, tolerance, _least_squares(self.v, self.obs))
 
     def descend(self, targets: Array) -> Array:
         assert self.lr and self.batch_size and self.gradient_steps
@@ -88,8 +89,9 @@ def _share_left(clock: Clock) -> float:
 
 
 def _rewards_as_experience(problem: Problem, spaces: Spaces, obs: Array) -> Transitions:
-    """What calibration needs: states and rewards, repeated up to a sample's size."""
-    rewards = problem.mdp.rewards[problem.mdp.legal]
+    """Returns the states and ordinary rewards as a sample to calibrate a network on."""
+    mdp = problem.mdp
+    rewards = mdp.rewards[mdp.legal & (mdp.rewards >= -ORDINARY_RANGE * mdp.reward_size)]
     experience = Transitions.zeros(max(len(obs), len(rewards), 1000), spaces)
     experience.obs[:] = np.resize(obs, experience.obs.shape)
     experience.reward[:] = np.resize(rewards, len(experience))
@@ -103,7 +105,9 @@ def _least_squares(v: LinearQ, obs: Array) -> Callable[[Array], Array]:
     weights = v.weights[:, 0]
 
     def fit(targets: Array) -> Array:
-        weights[:] += lsqr(design, targets - design @ weights, atol=1e-12)[0]
+        residual = targets - design @ weights
+        size = np.abs(residual).max() or 1  # The stopping rule of lsqr has an absolute term.
+        weights[:] += size * lsqr(design, residual / size, atol=1e-12)[0]
         return design @ weights
 
     return fit

@@ -21,6 +21,9 @@ from valueq.values import QFunction
 from valueq.values.features import OneHot
 from valueq.values.table import Table, just_below
 
+# The default tolerance, as a share of an ordinary reward.
+RELATIVE_TOLERANCE = 1e-6
+
 
 @dataclass
 class Planner(Learner):
@@ -29,7 +32,7 @@ class Planner(Learner):
     problem: Problem
     spaces: Spaces
     clock: Clock
-    tolerance: Positive
+    tolerance: Positive | None
     sweeps: CountOrZero | None = 0
 
     STATE: ClassVar[tuple[str, ...]] = ("solver",)
@@ -38,10 +41,12 @@ class Planner(Learner):
     def __post_init__(self) -> None:
         if self.problem.undiscounted:
             _require_an_end(self.problem)
-        self.solver = self.make_solver()
+        self.solver = self.make_solver(
+            self.tolerance or RELATIVE_TOLERANCE * self.problem.mdp.reward_size
+        )
 
-    def make_solver(self) -> Solver:
-        return Solver(self.problem, self.sweeps, self.tolerance)
+    def make_solver(self, tolerance: float) -> Solver:
+        return Solver(self.problem, self.sweeps, tolerance)
 
     def learn(self, block: Transitions) -> None:
         self.solver.iterate()
@@ -76,8 +81,10 @@ class Planner(Learner):
                 cure += " At gamma 1, a policy that never ends can make values grow without limit."
             outcome["warning"] = (
                 f"Not converged after {solver.iterations:,} iterations: the error is up to "
-                f"{solver.error:.3g}, and algo.tolerance is {self.tolerance:g}. {cure}"
+                f"{solver.error:.3g}, and algo.tolerance is {solver.tolerance:g}. {cure}"
             )
+        elif warning := self.problem.time_limit_warning(solver.q):
+            outcome["warning"] = warning
         return outcome
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from valueq.bellman import planning
 from valueq.compiled import Array
 from valueq.errors import UsageError
 
@@ -14,11 +15,17 @@ from valueq.errors import UsageError
 Outcome = tuple[float, int, float, bool]
 # Wide enough for probabilities that were stored as float32.
 SUM_TOLERANCE = 1e-6
+# A reward this many times the size of another is taken for a way to forbid an action.
+ORDINARY_RANGE = 1e5
+SIZE_SAMPLES = 10_000
 
 
 @dataclass
 class FiniteMDP:
-    """The outcomes of pair number s * actions + a are rows `first[pair]` to `first[pair + 1]`."""
+    """A sparse model, with a row of `successor`, `probability` and `ends` for each outcome.
+
+    The outcomes of pair number s * actions + a are rows `first[pair]` to `first[pair + 1]`.
+    """
 
     rewards: Array  # (states, actions): the expected reward
     legal: Array  # (states, actions)
@@ -31,6 +38,7 @@ class FiniteMDP:
     reward_noise: Array | None = None  # (states, actions): the deviation of Gaussian noise
     features: Array | None = None  # (states, features): those that an example comes with
     grid: tuple[int, ...] | None = None  # (rows, columns), if the states are cells in reading order
+    time_limit: int | None = None  # The step at which the environment cuts an episode.
 
     @property
     def states(self) -> int:
@@ -45,8 +53,23 @@ class FiniteMDP:
         return bool(self.ends.any())
 
     @cached_property
+    def reward_size(self) -> float:
+        """The size of an ordinary reward, which tolerances follow. It is 1 if all rewards are 0.
+
+        It ignores huge penalties, whether they forbid most actions or fill whole states.
+        """
+        sizes = _sample_of_sizes(self.rewards[self.legal])
+        if not sizes.size:
+            return 1.0
+        best = np.empty(self.states)
+        planning.state_values(self.rewards, self.legal, best)
+        ordinary = sizes[sizes <= ORDINARY_RANGE * np.quantile(sizes, 0.01, method="lower")]
+        candidates = ordinary, _sample_of_sizes(best)
+        return min(float(np.median(each)) for each in candidates if each.size)
+
+    @cached_property
     def sparse(self) -> tuple[Array, Array, Array]:
-        """`first`, `successor` and `weight`, as the planning kernels take them."""
+        """The arrays `first`, `successor` and `weight`, as the planning kernels take them."""
         weight = self.probability * ~self.ends if self.can_end else self.probability
         return self.first, self.successor, weight
 
@@ -62,7 +85,7 @@ class FiniteMDP:
         start: int | Array,
         **extras: Any,
     ) -> "FiniteMDP":
-        """From a function of (state, action). An action with no outcomes is illegal."""
+        """Builds an MDP from each pair's outcomes. An action with no outcomes is illegal."""
         by_pair = [list(outcomes(s, a)) for s in range(states) for a in range(actions)]
         counts = np.array([len(listed) for listed in by_pair])
         table = np.array([outcome for listed in by_pair for outcome in listed], float)
@@ -88,6 +111,13 @@ class FiniteMDP:
             outcome_rewards=reward,
             **extras,
         )
+
+
+def _sample_of_sizes(rewards: Array) -> Array:
+    """Returns the sizes of the rewards that are not 0, or of a fixed sample if they are many."""
+    paid = rewards[rewards != 0]
+    many = len(paid) > SIZE_SAMPLES
+    return np.abs(np.random.default_rng(0).choice(paid, SIZE_SAMPLES) if many else paid)
 
 
 def require_finite(name: str, values: Array) -> None:

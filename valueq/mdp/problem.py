@@ -8,18 +8,23 @@ from valueq.bellman import planning
 from valueq.bellman.targets import NO_ACTION
 from valueq.compiled import Array
 from valueq.mdp import reach
-from valueq.mdp.finite import FiniteMDP
+from valueq.mdp.finite import ORDINARY_RANGE, FiniteMDP
 
 # Beyond this, factorizing is slower than sweeping, and a sparse factor can fill in completely.
 MOST_STATES_TO_FACTORIZE = 1000
 MOST_SWEEPS = 100_000
 # Differences below this share of the values' size are rounding.
 ROUNDING = 1e-12
+# A time limit is worth a mention once it changes a policy's value by this share.
+NOTABLE_SHARE = 0.01
 
 
 class Problem:
-    """Values have a row for each state. With a horizon they have one for each step and state,
-    step after step, and are 0 from the horizon on."""
+    """An MDP with a discount and perhaps a horizon.
+
+    Values have a row for each state. With a horizon they have one for each step and state, step
+    after step, and are 0 from the horizon on.
+    """
 
     def __init__(self, mdp: FiniteMDP, gamma: float, horizon: int | None = None) -> None:
         self.mdp = mdp
@@ -29,9 +34,12 @@ class Problem:
         self.legal = np.tile(mdp.legal, (horizon, 1)) if horizon else mdp.legal
         self.rows = len(self.legal)
         self.undiscounted = gamma == 1 and not horizon
+        future = 1 / (1 - gamma) if gamma < 1 else 1
+        self.rounding = max(ROUNDING, planning.LAST_BITS * future)
+        self._most_steps = max(future, 1000)
 
     def backup(self, v: Array, out: Array | None = None) -> Array:
-        """Q = R + gamma P V"""
+        """Returns Q = R + gamma P V."""
         mdp = self.mdp
         q = (np.empty(self.legal.shape) if out is None else out).reshape(self.layers, -1)
         following = np.append(v[mdp.states :], np.zeros(mdp.states)) if self.horizon else v
@@ -54,7 +62,7 @@ class Problem:
     def induct(
         self, legal: Array | None = None, rewards: Array | None = None, cap: Array | None = None
     ) -> Array:
-        """Finite-horizon Q by backward induction. `legal` and `rewards` may differ by step."""
+        """Returns Q by backward induction. `legal` and `rewards` may differ by step."""
         mdp = self.mdp
         q = np.empty((self.layers, *mdp.rewards.shape))
         planning.induct(
@@ -82,13 +90,13 @@ class Problem:
         return future * (greatest + least) / 2, future * (greatest - least) / 2
 
     def raised(self, q: Array, shift: float) -> Array:
-        """The backup `q`, had every value behind it been `shift` higher."""
+        """Returns what the backup `q` would be, had every value behind it been `shift` higher."""
         if not self.mdp.can_end:
             return q + self.gamma * shift
-        return q + self.backup(np.full(self.rows, shift)) - self.mdp.rewards
+        return q + (self.backup(np.full(self.rows, shift)) - self.mdp.rewards)
 
     def evaluate(self, policy: Array, guess: Array | None = None) -> Array:
-        """The policy's values, to rounding. NaN where rewards can go on for ever undiscounted."""
+        """Returns the policy's values. They are NaN where undiscounted rewards may never stop."""
         mdp = self.mdp
         if self.horizon:
             return self.induct(reach.only(policy, mdp.actions))[np.arange(self.rows), policy]
@@ -102,18 +110,52 @@ class Problem:
             system = np.eye(mdp.states)
             np.add.at(system, (origin, successor), -self.gamma * weight)
             v = np.linalg.solve(system, rewards)
+            # Refinement removes the rounding that huge values leak into the ordinary ones.
+            for _ in range(2 if np.abs(rewards).max() > ORDINARY_RANGE * mdp.reward_size else 0):
+                v += np.linalg.solve(system, rewards - system @ v)
         else:
             v = np.zeros(mdp.states) if guess is None else np.nan_to_num(guess)
             v = self._sweep((first, successor, weight, rewards), v, MOST_SWEEPS, None)
         return np.where(endless, np.nan, v)
 
     def approach(self, policy: Array, v: Array, sweeps: int, tolerance: float) -> Array:
-        """Up to `sweeps` backups of `v` under the policy."""
+        """Returns `v` after up to `sweeps` backups under the policy."""
         if not self.horizon:
             return self._sweep(self._chain(policy), v, sweeps, tolerance)
         for _ in range(sweeps):
             v = self.backup(v)[np.arange(self.rows), policy]
         return v
+
+    def time_limit_warning(self, q: Array) -> str | None:
+        """Returns a warning if the time limit keeps the greedy policy from its exact value."""
+        limit, policy = self.mdp.time_limit, self.greedy(q)
+        if not limit or limit >= (self.horizon or MOST_SWEEPS):
+            return None
+        v = self.evaluate(policy, self.state_values(q))
+        exact = self.start_value(v)
+        notable = NOTABLE_SHARE * abs(exact) + self.resolution(np.nan_to_num(v))
+        lost = self.start_value(self._value_after(limit, policy, np.nan_to_num(v), notable / 1000))
+        if not abs(lost) > notable:
+            return None
+        return (
+            f"The exact value {exact:.4g} ignores the time limit of {limit:,} steps, within which "
+            f"this policy is worth {exact - lost:.4g}. To plan for the limit, set "
+            f"algo.horizon={limit}; to lift it, raise env.max_episode_steps."
+        )
+
+    def _value_after(self, steps: int, policy: Array, v: Array, tolerance: float) -> Array:
+        """Returns the part of the policy's values `v` that is earned after the first `steps`."""
+        layers = policy.reshape(self.layers, -1)
+        first, successor, weight, rewards = self._chain(layers[0])
+        later, no_rewards = v.reshape(self.layers, -1)[steps % self.layers], 0 * rewards
+        for step in reversed(range(steps)):
+            if self.horizon:
+                first, successor, weight, _ = self._chain(layers[step])
+            old, later = later, np.empty_like(later)
+            planning.backup(first, successor, weight, no_rewards, self.gamma, old, later)
+            if (np.abs(later).max() if self.mdp.can_end else np.ptp(later)) <= tolerance:
+                return later * self.gamma**step  # The remaining steps would only discount it.
+        return later
 
     def _chain(self, policy: Array) -> tuple[Array, ...]:
         pairs = np.arange(self.mdp.states) * self.mdp.actions + policy
@@ -123,7 +165,7 @@ class Problem:
 
     @cached_property
     def _chain_room(self) -> tuple[Array, Array, Array]:
-        """Reused, because fresh pages cost more than filling them. Those never touched are free."""
+        """Arrays that `_chain` reuses, because fresh pages cost more than filling them."""
         first, successor, weight = self.mdp.sparse
         return (
             np.zeros(self.mdp.states + 1, first.dtype),
@@ -141,16 +183,17 @@ class Problem:
             planning.backup(first, successor, weight, rewards, self.gamma, old, new)
             shift, error = self.bracket(old, new)
             if error <= (tolerance or self.resolution(new)):
-                return new + shift
+                # Where episodes end, one shift for all states can overshoot more each time.
+                return new if self.mdp.can_end else new + shift
         return new
 
     def resolution(self, v: Array) -> float:
-        """The smallest error that rounding lets `bracket` show, for values like these."""
-        future = 1 / (1 - self.gamma) if self.gamma < 1 else 1
-        return float(max(v.max(), -v.min())) * max(ROUNDING, 1e-15 * future)
+        """Returns the smallest error that rounding lets `bracket` show in the ordinary values."""
+        largest = min(max(v.max(), -v.min()), self.mdp.reward_size * self._most_steps)
+        return float(largest) * self.rounding
 
     def _idle_and_endless(self, policy: Array) -> tuple[Array, Array]:
-        """The states from which no reward follows, and those from which rewards may never stop."""
+        """Returns the states from which no reward follows, and those where they may never stop."""
         mdp, taken = self.mdp, reach.only(policy, self.mdp.actions)
         idle = reach.routes(mdp, taken, mdp.rewards != 0) == NO_ACTION
         trapped = reach.routes(mdp, taken, reach.ending_pairs(mdp) | idle[:, None]) == NO_ACTION

@@ -1,4 +1,4 @@
-"""Which states lead to which: what undiscounted values and fair error measures depend on."""
+"""Which states of an MDP lead to which."""
 
 import numpy as np
 
@@ -8,12 +8,20 @@ from valueq.mdp.finite import FiniteMDP
 
 
 def reachable(mdp: FiniteMDP) -> Array:
-    """The states in which an episode can come to act."""
+    """Returns a mask of the states in which an episode can come to act."""
     return _forwards(*mdp.sparse, mdp.legal, mdp.start > 0)
 
 
+def finished(mdp: FiniteMDP) -> Array:
+    """Returns a mask of the states that no action leaves or is paid in: as good as ended."""
+    pair = mdp.pair_of_outcomes()
+    state = pair // mdp.actions
+    goes_on = ((mdp.successor != state) & ~mdp.ends) | (mdp.rewards.take(pair) != 0)
+    return np.bincount(state, goes_on * mdp.probability, mdp.states) == 0
+
+
 def routes(mdp: FiniteMDP, allowed: Array, goals: Array) -> Array:
-    """For each state, an allowed action on a shortest way to a pair in `goals`, or NO_ACTION."""
+    """Returns each state's allowed action on a shortest way to a pair in `goals`, or NO_ACTION."""
     _, successor, weight = mdp.sparse
     pair = mdp.pair_of_outcomes()
     usable = np.flatnonzero((weight > 0) & allowed.ravel()[pair])
@@ -23,7 +31,7 @@ def routes(mdp: FiniteMDP, allowed: Array, goals: Array) -> Array:
 
 
 def ending_pairs(mdp: FiniteMDP) -> Array:
-    """The pairs that may end the episode."""
+    """Returns a mask of the pairs that may end the episode."""
     chance = np.bincount(mdp.pair_of_outcomes(), mdp.probability * mdp.ends, mdp.rewards.size)
     return (chance.reshape(mdp.rewards.shape) > 0) | (np.diff(mdp.first) == 0).reshape(
         -1, mdp.actions
@@ -31,7 +39,7 @@ def ending_pairs(mdp: FiniteMDP) -> Array:
 
 
 def only(policy: Array, actions: int) -> Array:
-    """A mask that allows the policy's actions alone."""
+    """Returns a mask that allows the policy's actions alone."""
     return np.arange(actions) == policy[..., None]
 
 

@@ -60,7 +60,12 @@ class Solver:
         self.converged = self.error <= self.tolerance
         if self.sweeps != 0:
             changed = planning.improve(
-                self.q, problem.legal, self.v, problem.resolution(old), self.policy
+                self.q,
+                problem.legal,
+                self.v,
+                problem.rounding,
+                problem.resolution(old),
+                self.policy,
             )
             self.unsettled = changed / problem.rows
             if self.sweeps is None and not changed:
@@ -86,7 +91,7 @@ class Solver:
         return v
 
     def prefer_ending(self) -> None:
-        """At gamma 1, putting off the goal for ever ties with going there. Breaks such ties."""
+        """Breaks the ties, at gamma 1, between going to the goal and putting it off for ever."""
         mdp, tolerance = self.problem.mdp, self.tolerance
         best = self.problem.state_values(self.q)
         tied = mdp.legal & (self.q >= best[:, None] - tolerance)

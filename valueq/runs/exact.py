@@ -7,7 +7,7 @@ import numpy as np
 from valueq.compiled import Array
 from valueq.learners import Learner
 from valueq.mdp import reach
-from valueq.mdp.problem import Problem
+from valueq.mdp.problem import ROUNDING, Problem
 from valueq.mdp.solver import Solver
 from valueq.spaces import Spaces
 from valueq.spaces.grid import Grid
@@ -20,7 +20,7 @@ SWEEPS, TOLERANCE, MOST_ITERATIONS = 20, 1e-10, 2000
 
 
 class Truth:
-    """Errors count the legal pairs that an episode can reach, and no others."""
+    """Compares Q with the model's solution, over the legal pairs that an episode can reach."""
 
     STATE = ("regret",)
 
@@ -41,9 +41,9 @@ class Truth:
 
     @cached_property
     def optimal(self) -> Array | None:
-        """Q*, unless it is not finite."""
+        """The optimal Q, or None if it is not finite."""
         problem = self.problem
-        tolerance = TOLERANCE * np.abs(problem.mdp.rewards).max()
+        tolerance = TOLERANCE * problem.mdp.reward_size
         solver = Solver(problem, 0 if problem.horizon else SWEEPS, tolerance).run(MOST_ITERATIONS)
         return solver.q if solver.error <= 1000 * tolerance else None
 
@@ -62,22 +62,26 @@ class Truth:
 
     def measure(self, learner: Learner) -> dict[str, float]:
         problem, q = self.problem, self.table(learner.estimate())
-        residual = problem.backup(problem.state_values(q)) - q
         value = problem.start_value(problem.evaluate(problem.greedy(q), problem.state_values(q)))
         measures = {
-            "model/bellman_residual": np.abs(residual[self.relevant]).max(),
+            "model/bellman_residual": self._distance(q, problem.backup(problem.state_values(q))),
             "model/policy_value": value,
             **learner.against_model(problem, self.obs, self.relevant),
         }
         if self.optimal is not None:
             best, states = problem.state_values(self.optimal), self.relevant.any(axis=1)
             measures |= {
-                "model/q_error": np.abs(q - self.optimal)[self.relevant].max(),
+                "model/q_error": self._distance(q, self.optimal),
                 "model/overestimation": (problem.state_values(q) - best)[states].mean(),
                 "model/optimal_value": problem.start_value(best),
                 "model/policy_loss": problem.start_value(best) - value,
             }
         return {tag: float(number) for tag, number in measures.items() if np.isfinite(number)}
+
+    def _distance(self, q: Array, other: Array) -> float:
+        """Returns the largest difference, leaving out the mere rounding of a huge penalty."""
+        differences = np.abs(q - other)
+        return differences.max(initial=0, where=self.relevant & ~(differences < ROUNDING * abs(q)))
 
     def table(self, q: QFunction) -> Array:
         return in_batches(q, self.obs).astype(float)

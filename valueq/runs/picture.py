@@ -15,7 +15,7 @@ LOW, HIGH, UNREACHED = np.array([247, 251, 255]), np.array([66, 146, 198]), (90,
 
 
 def values_and_policy(mdp: FiniteMDP, q: Array) -> bytes | None:
-    """A PNG, if the MDP is a grid of a size that can be read. Cells never acted in are grey."""
+    """Returns a PNG, if the MDP is a grid small enough to read. Cells never acted in are grey."""
     if mdp.grid is None or mdp.states > MOST_CELLS:
         return None
     rows, columns = mdp.grid
@@ -39,7 +39,7 @@ def values_and_policy(mdp: FiniteMDP, q: Array) -> bytes | None:
 
 
 def _headings(mdp: FiniteMDP, columns: int) -> Array:
-    """Each action's commonest direction, as (x, y), read from its moves to adjacent cells."""
+    """Returns each action's commonest direction as (x, y), from its moves to adjacent cells."""
     state, action = np.divmod(mdp.pair_of_outcomes(), mdp.actions)
     moves = np.subtract(np.divmod(mdp.successor.astype(int), columns), np.divmod(state, columns)).T
     adjacent = np.abs(moves).sum(axis=1) == 1

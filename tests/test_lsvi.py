@@ -3,6 +3,7 @@ import pytest
 
 from valueq import trainer
 from valueq.runs.exact import Truth
+from valueq.transitions import Transitions
 from valueq.values.linear import LinearQ
 
 STATES, ACTIONS, GAMMA = 8, 2, 0.8
@@ -24,7 +25,7 @@ def table(parts):
 
 
 def rounds(parts):
-    return trainer.train(parts.source, parts.learner, parts.clock)
+    return trainer.train(parts.source, parts.learner, parts.clock, parts.reward_sizes)
 
 
 def test_on_exact_data_lsvi_is_value_iteration(trained):
@@ -125,7 +126,7 @@ def test_optimism_is_added_after_the_regression_capped_and_left_out_of_the_estim
 ):
     parts = trained(
         "algo=lsvi_ucb env=Constant-v0 +env.kwargs.reward=0.25 algo.horizon=2 steps=100 "
-        f"algo.optimism=2 algo.ridge=1e-9 {features}"
+        f"algo.optimism=2 algo.reward_scale=1 algo.ridge=1e-9 {features}"
     )
     rows = np.float32([[1, 0], [1, 1]])
     np.testing.assert_allclose(parts.learner.regression.values(rows)[:, 0], [0.9, 0.45], rtol=1e-3)
@@ -179,3 +180,46 @@ def test_a_policy_saved_in_mid_episode_weighs_the_newest_steps_like_the_rest(tra
     rows = learner.regression.data.rows()
     values = learner.estimate().values(rows.obs)[np.arange(len(rows)), rows.action]
     np.testing.assert_allclose(values, -1, atol=0.02)
+
+
+def test_the_newest_window_holds_a_round_of_every_copy(trained):
+    learner = trained(
+        "algo=lsvi env=FrozenLake-v1 algo.window=newest env.num_envs=12 algo.train_every=8 steps=60"
+    ).learner
+    assert len(learner.recent.open_steps) == 12
+    assert sorted(learner.recent.filled().copy) == list(range(12))
+    assert learner.regression.model.visits.sum() == 12
+
+
+def test_a_sample_of_the_data_gives_nearly_the_same_regression(trained):
+    words = "algo=lsvi env=MountainCar-v0 features=fourier steps=4000 explore.final=1 algo.sweeps=1"
+    whole, sample = (
+        trained(f"{words} algo.max_transitions={most}").learner.regression for most in ("null", 800)
+    )
+    assert sample.data.size <= 800 < 3900 < whole.data.size
+    assert sample.data.counts().sum() == pytest.approx(4000, rel=0.1)
+    obs = whole.data.rows().obs
+    np.testing.assert_allclose(sample.norms(obs), whole.norms(obs), rtol=0.3)
+    assert np.abs(sample.values(obs) - whole.values(obs)).mean() < 0.01
+
+
+def test_a_sample_keeps_the_rare_reward(build):
+    parts = build("algo=lsvi env=CartPole-v1 algo.max_transitions=100")
+    block, rng = Transitions.zeros(2000, parts.spaces), np.random.default_rng(0)
+    block.obs[:], block.reward[77] = rng.normal(size=(2000, 4)), 1
+    regression = parts.learner.regression
+    regression.add(block)
+    regression.fit(parts.learner.round(), rng)
+    assert regression.data.size == 50
+    assert regression.data.rows().reward @ regression.data.counts() == 1
+
+
+@pytest.mark.parametrize("algo", ["rlsvi", "lsvi_ucb"])
+def test_the_work_for_each_step_does_not_grow(build, algo):
+    parts = build(f"algo={algo} env=CartPole-v1 algo.sweeps=1 steps=16000")
+    learner, rows_by_round = parts.learner, {}
+    for step in rounds(parts):
+        rows_by_round.setdefault(learner.updates, (step, learner.regression.rows_held()))
+    steps, rows = np.array(list(rows_by_round.values())).T
+    assert rows.max() <= 5000
+    assert rows[steps > 8000].sum() < 1.2 * rows[steps <= 8000].sum()

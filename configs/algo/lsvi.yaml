@@ -12,6 +12,7 @@ algo:
   train_every: 1000
   sweeps: ${if_set:${.horizon},null,5} # regressions in each round
   window: all # or newest, or a number of steps
+  max_transitions: auto # on features, a weighted sample stands in for more; null keeps all
   ridge: null # null is 0 on a table and 0.01 on features
 
 explore:

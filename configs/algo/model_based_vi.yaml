@@ -6,4 +6,4 @@ defaults:
 
 algo:
   sweeps: ${if_set:${.horizon},null,1000}
-  tolerance: 1.0e-6
+  tolerance: null # null is a billionth of each value

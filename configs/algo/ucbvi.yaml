@@ -12,8 +12,9 @@ algo:
   per_episode: true
   train_every: 1000 # the most steps between rounds, where episodes are long
   sweeps: ${if_set:${.horizon},null,200}
-  tolerance: 1.0e-3
+  tolerance: null # null is a thousandth of the reward scale
   window: all
-  reward_scale: 1.0 # raised if a larger reward is seen
+  max_transitions: auto # on features, a weighted sample stands in for more; null keeps all
+  reward_scale: null # null follows the rewards; a number is raised if a larger reward is seen
   optimism: 0.3
   ridge: null

@@ -15,7 +15,7 @@ VISITS, REWARD_SUM, HEAD = range(3)
 
 
 class CountedModel:
-    """Its size grows with the distinct outcomes seen, not with the number of transitions."""
+    """Counts transitions. It grows with the distinct outcomes seen, not with their number."""
 
     STATE = ("pairs", "outcomes", "legal", "tried", "used")
 
@@ -44,7 +44,10 @@ class CountedModel:
                block.ended)  # fmt: skip
 
     def mdp(self, ridge: float = 0.0) -> FiniteMDP:
-        """Counts over visits + `ridge`. An untried pair has no outcomes and no reward."""
+        """Returns the MDP whose probabilities are counts over (visits + `ridge`).
+
+        An untried pair has no outcomes and no reward.
+        """
         rewards, first, successor, probability, ends = _export(
             self.pairs, self.outcomes, self.used[0], ridge
         )
@@ -89,7 +92,7 @@ def _count(
 
 @kernel
 def imagine(pairs: Array, outcomes: Array, pair: int, uniform: float) -> tuple[float, int, bool]:
-    """A tried pair's mean reward, and a successor drawn by its counts with whether it ends."""
+    """Returns a tried pair's mean reward, a successor drawn by its counts, and whether it ends."""
     at, rest = int(pairs[pair, HEAD]), uniform * pairs[pair, VISITS]
     while rest >= outcomes[at, COUNT] and outcomes[at, FOLLOWING]:
         rest -= outcomes[at, COUNT]

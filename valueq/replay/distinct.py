@@ -31,9 +31,9 @@ class DistinctTransitions:
         return self.tallies[: self.size, 0]
 
     def add(self, block: Transitions) -> Array:
-        """Returns each transition's row."""
+        """Stores the transitions, and returns the row of each."""
         row_of = self._row_of
-        if len(row_of) < self.size:  # Restored from a checkpoint.
+        if len(row_of) < self.size:  # Restored from a checkpoint, or thinned.
             row_of.update({key: row for row, key in enumerate(self._keys(self.rows()))})
         rows = np.array(
             [row_of.setdefault(key, len(row_of)) for key in self._keys(block)], np.int64
@@ -45,6 +45,23 @@ class DistinctTransitions:
         self.records[rows] = block.records
         np.add.at(self.tallies, rows, np.column_stack([np.ones(len(rows)), block.reward]))
         return rows
+
+    def thin(self, importance: Array, count: int, rng: np.random.Generator) -> None:
+        """Keeps about `count` rows, each with a chance in proportion to its importance, up to 1.
+
+        A kept row's count is divided by its chance, so sums over the data keep their expectation.
+        """
+        falling = np.sort(importance)[::-1]
+        # Try making the k most important rows certain, and take the first k that is enough.
+        levels = np.cumsum(falling[::-1])[::-1][:count] / np.arange(count, 0, -1)
+        chances = np.minimum(importance / levels[np.argmax(falling[:count] <= levels)], 1)
+        # Evenly spaced draws cover each stretch of the run.
+        kept = np.flatnonzero(np.diff(np.floor(np.cumsum(np.append(rng.random(), chances)))))
+        self.size = len(kept)
+        self.records[: self.size] = self.records[kept]
+        self.tallies[: self.size] = self.tallies[kept] / chances[kept, None]
+        self.tallies[self.size :] = 0
+        self._row_of.clear()
 
     def _keys(self, block: Transitions) -> list[bytes]:
         own = slice(self.spaces.observations.own_size)

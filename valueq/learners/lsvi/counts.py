@@ -31,6 +31,9 @@ class CountRegression(Regression):
     def clear(self) -> None:
         self.model.clear()
 
+    def pairs_tried(self) -> int:
+        return self.model.used.item(1)
+
     def fit(self, round: Round, rng: np.random.Generator) -> None:
         mdp, visits = self.model.mdp(self.ridge), self.model.visits
         self.tried |= visits > 0
@@ -45,6 +48,10 @@ class CountRegression(Regression):
         problem = Problem(mdp, round.gamma, round.horizon)
         rewards = np.where(visits > 0, rewards, untried)
         _solve(problem, rewards, mdp.legal, round, self.q, self.before)
+
+    def rescale(self, factor: float) -> None:
+        self.q *= factor
+        self.before *= factor
 
     def values(self, obs: Array) -> Array:
         return table.look_up(self._axes, self.q, obs)
@@ -77,7 +84,7 @@ def _solve(
         before[:] = q[:] = problem.induct(legal, rewards, round.caps())
     else:
         _sweep(*problem.mdp.sparse, rewards.ravel(), round.gamma, legal, round.caps()[0],
-               round.sweeps, round.tolerance, q, before)  # fmt: skip
+               round.sweeps, round.tolerance, round.relative_tolerance, q, before)  # fmt: skip
 
 
 @kernel
@@ -91,6 +98,7 @@ def _sweep(
     cap: float,
     sweeps: int,
     tolerance: float,
+    relative_tolerance: float,
     q: Array,
     before: Array,
 ) -> None:
@@ -103,6 +111,6 @@ def _sweep(
         change = 0.0
         for pair in range(len(new)):
             new[pair] = min(new[pair], cap)
-            change = max(change, abs(new[pair] - old[pair]))
+            change = max(change, abs(new[pair] - old[pair]) - relative_tolerance * abs(new[pair]))
         if change <= tolerance:
             break

@@ -12,7 +12,7 @@ BLOCK = 512
 
 
 class Encodings:
-    """For rows that only ever grow in number. Each whole block is encoded once.
+    """Caches the features of rows that only grow in number, and encodes each whole block once.
 
     Blocks have fixed bounds, so that a resumed run rounds as an unbroken one does.
     """
@@ -24,7 +24,7 @@ class Encodings:
 
     def of(self, obs: Array) -> Any:
         if len(obs) > len(self.held[1]):
-            require_memory("algo.window", len(obs), 4 * 8 * self.held[1].shape[1])
+            require_memory("algo.max_transitions", len(obs), 4 * 8 * self.held[1].shape[1])
             self.held = tuple(_with_room(each, 2 * len(obs)) for each in self.held)
         for first in range(self.done, len(obs), BLOCK):
             for held, new in zip(

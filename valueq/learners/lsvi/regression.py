@@ -22,31 +22,40 @@ class Round:
     gamma: float
     horizon: int | None
     sweeps: int
-    tolerance: float
+    tolerance: float  # Sweeps stop once each change is within this,
+    relative_tolerance: float  # plus this share of what changed.
     reward_scale: float
     optimism: float = 0.0
     noise: float = 0.0
 
     def futures(self) -> Array:
-        """For each step, the discounted number of steps to come."""
+        """Returns, for each step, the discounted number of steps to come."""
         if self.horizon:
             return np.cumsum(self.gamma ** np.arange(self.horizon, dtype=float))[::-1]
         return np.array([future_steps(self.gamma)])
 
     def caps(self) -> Array:
-        """For each step, the most that an optimistic value may be."""
+        """Returns, for each step, the most that an optimistic value may be."""
         futures = self.futures()
         return self.reward_scale * futures if self.optimism else np.full(len(futures), np.inf)
 
     def possible_values(self, rewards: Array) -> tuple[Array, Array]:
-        """For each step, the least and the most that these rewards, and any noise, add up to."""
+        """Returns each step's least and greatest sum of these rewards and any noise."""
         futures, slack = self.futures(), self.reward_scale if self.noise else 0.0
         highs = self.caps() if self.optimism else (rewards.max(initial=0) + slack) * futures
         return (rewards.min(initial=0) - slack) * futures, highs
 
 
 class Regression(ABC):
-    """Both assume that the environment is the same at each step, so all steps share the data."""
+    """Holds data and fits Q to it. With a horizon, all steps share the data."""
+
+    def rows_held(self) -> int:
+        """Returns the number of stored transitions that each sweep passes over."""
+        return 0
+
+    def pairs_tried(self) -> int:
+        """Returns the number of distinct pairs in the data, where they can be counted."""
+        return 0
 
     @abstractmethod
     def add(self, block: Transitions) -> None: ...
@@ -60,17 +69,21 @@ class Regression(ABC):
         """Regresses Q onto its Bellman targets, `sweeps` times or once for each step."""
 
     @abstractmethod
+    def rescale(self, factor: float) -> None:
+        """Multiplies Q, with its optimism, by `factor`."""
+
+    @abstractmethod
     def values(self, obs: Array) -> Array:
-        """Q to act on, optimism and noise included."""
+        """Returns the Q-values to act on, optimism and noise included."""
 
     @abstractmethod
     def estimate(self, plain: Round | None) -> QFunction:
-        """The present Q or, given `plain`, a fresh fit by that round. Changes nothing."""
+        """Returns the present Q or, given `plain`, a fresh fit by that round."""
 
     @abstractmethod
     def coverage(self, obs: Array | None, legal: Array | None) -> dict[str, float]:
-        """How well the data covers the given pairs, or else the states that it has seen."""
+        """Measures how well the data covers the given pairs, or else the states seen."""
 
     @abstractmethod
     def previous(self) -> QFunction:
-        """The Q whose backup the present one was regressed onto."""
+        """Returns the Q whose backup the present one was regressed onto."""

@@ -1,5 +1,8 @@
 """Ridge regression on features, with a Gram matrix for each action."""
 
+from collections.abc import Iterator
+from typing import Literal
+
 import numpy as np
 
 from valueq.bellman.targets import td_targets
@@ -16,14 +19,23 @@ from valueq.values.linear import LinearQ
 
 MOST_FEATURES = 8192
 COVERAGE_SAMPLES = 128
+# The automatic limit on the data. With 3 rows a weight, tile coding fails on MountainCar.
+ROWS_PER_WEIGHT, FEWEST_ROWS, MOST_DENSE_ROWS = 25, 5000, 20_000
+# How a sample of the data is divided: by leverage, by reward, among endings, and evenly.
+IMPORTANCE_SHARES = np.array([0.6, 0.1, 0.05, 0.25])
 
 
 class RidgeRegression(Regression):
-    """weights[:, a] = (ridge I + sum of phi phi^T)^-1 sum of phi * target, over action a's data."""
+    """weights[:, a] = (ridge I + sum of phi phi^T)^-1 sum of phi * target, over action a's data.
+
+    Beyond `most_rows` distinct transitions, a weighted sample of half as many stands in for them.
+    """
 
     STATE = ("data", "gram", "inverse", "q", "before", "bonus", "caps", "pending")
 
-    def __init__(self, features: Features, ridge: float) -> None:
+    def __init__(
+        self, features: Features, ridge: float, most_rows: int | Literal["auto"] | None
+    ) -> None:
         if features.size > MOST_FEATURES or ridge <= 0:
             raise UsageError(
                 f"Ridge regression takes up to {MOST_FEATURES:,} features (these are "
@@ -31,6 +43,7 @@ class RidgeRegression(Regression):
             )
         self.features = features
         self.ridge = ridge
+        self.most_rows = _enough_rows(features) if most_rows == "auto" else most_rows
         self.actions = features.spaces.actions.count
         require_memory("A Gram matrix for each action", self.actions, 3 * 8 * features.size**2)
         self.data = DistinctTransitions(features.spaces)
@@ -42,6 +55,9 @@ class RidgeRegression(Regression):
 
     def clear(self) -> None:
         self.data.clear()
+        self._forget_features()
+
+    def _forget_features(self) -> None:
         self._here, self._there = Encodings(self.features), Encodings(self.features)
         identity = np.tile(np.eye(self.features.size), (self.actions, 1, 1))
         self.gram, self.inverse = identity * self.ridge, identity / self.ridge
@@ -50,11 +66,22 @@ class RidgeRegression(Regression):
     def add(self, block: Transitions) -> None:
         self.pending = np.append(self.pending, self.data.add(block))
 
+    def rows_held(self) -> int:
+        return self.data.size
+
     def fit(self, round: Round, rng: np.random.Generator) -> None:
         self._absorb_pending(self.gram, self.inverse)
         self.pending = self.pending[:0]
+        if self.most_rows and self.data.size > self.most_rows:
+            self._thin((self.most_rows + 1) // 2, rng)
         self.bonus, self.caps = round.optimism * round.reward_scale, round.caps()
         self._regress(round, self.inverse, self._noise(round, rng), self.q, self.before)
+
+    def rescale(self, factor: float) -> None:
+        self.q.weights *= factor
+        self.before.weights *= factor
+        self.bonus *= factor
+        self.caps = self.caps * factor
 
     def values(self, obs: Array) -> Array:
         values = self.q.values(obs)
@@ -64,12 +91,8 @@ class RidgeRegression(Regression):
         return np.minimum(values + self.bonus * self.norms(obs), caps)
 
     def norms(self, obs: Array) -> Array:
-        """sqrt(phi^T Gram^-1 phi) for each observation and action."""
-        indexes, values = self.features.encode(obs)
-        if indexes is not EVERY:
-            return _sparse_norms(indexes, values, self.inverse)
-        squares = [np.vecdot(values @ inverse, values) for inverse in self.inverse]
-        return np.sqrt(np.column_stack(squares).clip(0))
+        """Returns sqrt(phi^T Gram^-1 phi) for each observation and action."""
+        return _norms(*self.features.encode(obs), self.inverse)
 
     def estimate(self, plain: Round | None) -> QFunction:
         if not plain:
@@ -95,8 +118,29 @@ class RidgeRegression(Regression):
             obs = new.obs[new.action == action]
             _absorb(self.features, obs, gram[action], inverse[action])
 
+    def _thin(self, count: int, rng: np.random.Generator) -> None:
+        """Samples rows by their leverage, which keeps the regression nearly as it was (Drineas et
+        al. 2006). Rows with a rare reward or ending matter as much, so they are favoured too."""
+        rows, counts = self.data.rows(), self.data.counts()
+        leverage = np.empty(len(rows))
+        for action, at in _blocks_by_action(rows.action):
+            encoded = self.features.encode(rows.obs[at])
+            leverage[at] = _norms(*encoded, self.inverse[action : action + 1])[:, 0] ** 2
+        surprise = np.abs(rows.reward - np.median(rows.reward))
+        parts = counts * np.array([leverage, surprise, rows.ended == TERMINATED, 0 * counts + 1])
+        totals = parts.sum(axis=1)
+        self.data.thin((IMPORTANCE_SHARES / np.where(totals, totals, 1)) @ parts, count, rng)
+
+        self._forget_features()
+        rows, counts = self.data.rows(), self.data.counts()
+        for action, at in _blocks_by_action(rows.action):
+            indexes, values = self.features.encode(rows.obs[at])
+            phi = as_matrix(indexes, values * np.sqrt(counts[at, None]), self.features.size)
+            self.gram[action] = self.gram[action] + phi.T @ phi
+        self.inverse[:] = np.linalg.inv(self.gram)
+
     def _noise(self, round: Round, rng: np.random.Generator) -> Array:
-        """For each step's weights, a draw from N(0, (noise * reward scale)^2 Gram^-1)."""
+        """Draws from N(0, (noise * reward scale)^2 Gram^-1) for each step's weights."""
         if not round.noise:
             return np.zeros_like(self.q.weights)
         draws = rng.standard_normal((self.actions, self.features.size, round.horizon or 1))
@@ -106,7 +150,7 @@ class RidgeRegression(Regression):
     def _regress(
         self, round: Round, inverse: Array, noise: Array, q: LinearQ, before: LinearQ
     ) -> None:
-        """Repeated regression can diverge, so the methods that explore clip the next values."""
+        """Fits `q`. The methods that explore clip next values, lest the sweeps diverge."""
         rows, counts = self.data.rows(), self.data.counts()
         here_transposed, there = self._here.of(rows.obs).T, self._there.of(rows.next_obs)
         chosen = np.eye(self.actions)[rows.action] * counts[:, None]
@@ -135,12 +179,34 @@ class RidgeRegression(Regression):
         for _ in range(0 if round.horizon else round.sweeps):
             before.weights[:] = q.weights
             weights[0] = regression(next_values(0)) + noise[0]
-            if np.abs(q.weights - before.weights).max() <= round.tolerance:
+            enough = round.tolerance + round.relative_tolerance * np.abs(q.weights).max()
+            if np.abs(q.weights - before.weights).max() <= enough:
                 break
 
 
+def _enough_rows(features: Features) -> int:
+    """Returns how many rows pin down the weights, less where dense features make rows costly."""
+    rows = max(ROWS_PER_WEIGHT * features.size * features.spaces.actions.count, FEWEST_ROWS)
+    indexes, _ = features.encode(features.spaces.observations.zeros(0))
+    return min(rows, MOST_DENSE_ROWS) if indexes is EVERY else rows
+
+
+def _blocks_by_action(actions: Array) -> Iterator[tuple[int, Array]]:
+    """Yields an action with up to BLOCK of its row numbers, until all rows have come."""
+    for action in np.unique(actions):
+        rows = np.flatnonzero(actions == action)
+        yield from ((action, rows[first : first + BLOCK]) for first in range(0, len(rows), BLOCK))
+
+
+def _norms(indexes: Array, values: Array, inverses: Array) -> Array:
+    if indexes is not EVERY:
+        return _sparse_norms(indexes, values, inverses)
+    squares = [np.vecdot(values @ inverse, values) for inverse in inverses]
+    return np.sqrt(np.column_stack(squares).clip(0))
+
+
 def _absorb(features: Features, obs: Array, gram: Array, inverse: Array) -> None:
-    """Gram += Phi^T Phi. For few rows, Woodbury's identity costs less than inverting afresh."""
+    """Adds Phi^T Phi to `gram` and updates `inverse`, by Woodbury's identity if rows are few."""
     for first in range(0, len(obs), BLOCK):
         phi = as_matrix(*features.encode(obs[first : first + BLOCK]), features.size)
         gram[:] = gram + phi.T @ phi  # With a sparse product, += would make a new array.

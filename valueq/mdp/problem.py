@@ -87,7 +87,11 @@ class Problem:
         if self.mdp.can_end:  # The end is one more state, whose value never changes.
             least, greatest = min(least, 0), max(greatest, 0)
         future = self.gamma / (1 - self.gamma)
-        return future * (greatest + least) / 2, future * (greatest - least) / 2
+        shift = future * (greatest + least) / 2
+        # A shift that cancels huge values leaves their rounding behind.
+        opposed = -new.min() if shift > 0 else new.max()
+        cancelled = opposed if 0 < opposed < 2 * abs(shift) else 0.0
+        return shift, float(future * ((greatest - least) / 2 + planning.LAST_BITS * cancelled))
 
     def raised(self, q: Array, shift: float) -> Array:
         """Returns what the backup `q` would be, had every value behind it been `shift` higher."""

@@ -408,6 +408,25 @@ def test_outgrowing_the_scales_keeps_the_values():
     np.testing.assert_allclose(engine.values(obs), before, rtol=1e-3)
 
 
+@pytest.mark.parametrize(
+    "layers",
+    [
+        lambda n: [nn.Linear(n, 8, bias=False)],
+        lambda n: [nn.Linear(n, n), nn.Tanh()] * 2,
+        lambda n: [hooked(nn.Linear(n, 8))],
+        lambda n: [parametrizations.weight_norm(nn.Linear(n, 8))],
+        lambda n: [prune.l1_unstructured(nn.Linear(n, 8), "weight", 0.5)],
+    ],
+)
+def test_outgrowing_the_scales_keeps_the_values_of_a_users_body(layers):
+    engine, obs = neural(body=own(lambda n: nn.Sequential(*layers(n)))).build(), experience(5).obs
+    engine.calibrate(experience(200))
+    before, wider = engine.values(obs), experience(200, seed=3)
+    wider.obs[:, 1:3] *= 30
+    engine.calibrate(wider)
+    np.testing.assert_allclose(engine.values(obs), before, rtol=1e-3)
+
+
 def test_building_leaves_the_callers_generator_alone():
     before = torch.get_rng_state()
     neural().build()

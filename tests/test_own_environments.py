@@ -20,8 +20,8 @@ import torch
 from gymnasium import spaces
 
 import valueq
-from valueq.cli import catalog
-from valueq.cli.composing import Composer
+from valueq.config import catalog
+from valueq.config.composing import Composer
 from valueq.envs import rollout
 from valueq.runs import evaluation, training
 from valueq.runs.export import export

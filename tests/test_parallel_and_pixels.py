@@ -104,7 +104,7 @@ def test_stacks_follow_their_episode_and_each_frame_is_stored_once(trained):
     assert now == [[0, 0, 0], [0, 0, 1], [100] * 3, [100, 100, 101], [100, 101, 102]]
     assert after == [[0, 0, 1], [0, 1, 2], [100, 100, 101], [100, 101, 102], [101, 102, 103]]
     ring = parts.learner.buffer.ring
-    assert (ring.frames.shape[1], ring.frames.dtype, ring.oddities) == (36, np.uint8, {})
+    assert (ring.frames.shape[1], ring.frames.dtype, ring.whole_next_obs) == (36, np.uint8, {})
 
 
 @given(

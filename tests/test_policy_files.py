@@ -114,6 +114,15 @@ def test_what_cannot_be_saved_is_refused(estimate, cause):
         policy_file.require_savable(BOX, estimate)
 
 
+def test_a_run_whose_policy_cannot_be_saved_does_not_start(cli):
+    Path("conf/algo").mkdir(parents=True)
+    Path("conf/algo/mine.yaml").write_text(
+        "# @package _global_\nalgo: {_target_: own_parts.Fixed, gamma: 0.9, q: WithLambda}\n"
+    )
+    status, _, err = cli("train", "--config-dir", "conf", "algo=mine")
+    assert (status, "could not be saved" in err, Path("outputs").exists()) == (2, True, False)
+
+
 def write(name, change=lambda header, weights: None):
     """Writes a file of format version 1, which has no checksum."""
     spaces, q = BUILT_IN[name]()

@@ -49,7 +49,7 @@ def test_a_run_loads_evaluates_and_goes_on_as_the_release_would_have(cli, stored
     run, expected = stored(f"runs/{name}"), RUNS[name]
     for which in ("final", "best"):
         assert_close(q_values(run, expected, which), expected[which])
-    assert cli("eval", run, "episodes=1")[0] == 0
+    assert cli("eval", run, "episodes=1", "trust=true")[0] == 0
     status, _, err = cli("resume", run, f"steps={expected['extended']['steps']}")
     assert status == 0, err
     # The release kept no record of the rewards, and making one redraws noisy layers' noise.

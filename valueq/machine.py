@@ -18,7 +18,6 @@ class Compute:
     engine: str = "auto"
     device: str = "cpu"
     threads: int | None = 1
-    off_fast_engine = False
 
 
 def cores() -> int:

@@ -67,8 +67,8 @@ def _defaults(config: dict[str, Any]) -> dict[str, Any]:
 @functools.cache
 def _composed(*lines: str) -> dict[str, Any]:
     """Returns nothing for a user's own config files, so that all their differences are shown."""
-    from valueq.cli.composing import Composer
-    from valueq.cli.overrides import tidy
+    from valueq.config.composing import Composer
+    from valueq.config.overrides import tidy
 
     try:
         return Composer().job([tidy(line) for line in lines]).config

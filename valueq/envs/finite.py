@@ -9,6 +9,7 @@ import numpy as np
 
 from valueq.bellman.dithering import draw
 from valueq.envs import transition_table
+from valueq.envs.wrappers import TRANSPARENT
 from valueq.errors import UsageError
 from valueq.mdp.finite import FiniteMDP
 from valueq.mdp.npz import FirstAxis
@@ -16,9 +17,6 @@ from valueq.mdp.npz import read as read_npz
 from valueq.settings import checked
 
 log = logging.getLogger("valueq")
-
-# Any other wrapper may change what the table describes.
-_TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 
 
 class FiniteEnv(gym.Env):
@@ -77,7 +75,7 @@ def model_of(env: gym.Env) -> FiniteMDP:
     Checking a table `P` resets and steps the environment, so no episode may be in progress.
     """
     limits = []
-    while type(env) in _TRANSPARENT:
+    while type(env) in TRANSPARENT:
         limits.append(vars(env).get("_max_episode_steps"))
         env = vars(env)["env"]
     if isinstance(env, gym.Wrapper):

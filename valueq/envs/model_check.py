@@ -1,6 +1,5 @@
 """Checking an environment's table `P` against what its `reset` and `step` really do."""
 
-import inspect
 import math
 import time
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from valueq.compiled import Array
+from valueq.envs.wrappers import mask_method
 from valueq.errors import UsageError
 from valueq.mdp import agreement, reach
 from valueq.mdp.finite import FiniteMDP
@@ -45,7 +45,7 @@ class ModelCheck:
         self.tour = Tour(mdp)
         self.first_state = int(env.observation_space.start)
         self.first_action = int(env.action_space.start)
-        self.mask_method = _mask_method(env)
+        self.mask_method = mask_method(env)
         self.listed_legal = mdp.legal.copy()
         self.masks: dict[int, bytes] = {}
         self.finished = reach.finished(mdp)
@@ -239,9 +239,3 @@ class ModelCheck:
     def name(self, pair: Any) -> str:
         state, action = divmod(pair, self.mdp.actions)
         return f"P[{state + self.first_state}][{action + self.first_action}]"
-
-
-def _mask_method(env: Any) -> Any:
-    """Returns the environment's method of no arguments for the present mask, if it has one."""
-    methods = (getattr(env, name, None) for name in ("action_masks", "action_mask"))
-    return next((m for m in methods if callable(m) and not inspect.signature(m).parameters), None)

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 # These pass observations, actions and rewards on unchanged.
-_TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
+TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 _PLAIN_PACKAGES = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.", "valueq.envs.")
 _STOCK_PACKAGES = (*_PLAIN_PACKAGES, "gymnasium.", "ale_py.", "minatar.")
 
@@ -17,7 +17,7 @@ _STOCK_PACKAGES = (*_PLAIN_PACKAGES, "gymnasium.", "ale_py.", "minatar.")
 def wrappers_of(env: gym.Env) -> Iterator[gym.Wrapper]:
     """The wrappers that may change observations, actions or rewards, outermost first."""
     while isinstance(env, gym.Wrapper):
-        if type(env) not in _TRANSPARENT:
+        if type(env) not in TRANSPARENT:
             yield env
         env = env.env
 

@@ -145,6 +145,9 @@ class BootstrappedQ(GradientQ):
 
         return read
 
+    def steps_wanted(self) -> int:
+        return 1  # A new member must take over as soon as an episode ends.
+
     def learn(self, block: Transitions) -> None:
         for copy in block.copy[block.ended != 0]:
             self.playing[copy] = self.rng.integers(self.members)

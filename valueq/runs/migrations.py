@@ -14,12 +14,15 @@ from valueq.runs.files import open_arrays
 from valueq.runs.records import records_in
 
 _TARGETS = {
+    "valueq.explore.bonuses.prediction.Distillation": "valueq.explore.bonuses.prediction.RND",
+    "valueq.explore.bonuses.prediction.Curiosity": "valueq.explore.bonuses.prediction.ICM",
     "valueq.learners.tabular.DynaQ": "valueq.learners.dyna.DynaQ",
     "valueq.learners.gradient.GradientQ": "valueq.learners.dqn.GradientQ",
     "valueq.learners.model_based.ModelBasedQ": "valueq.learners.dqn.GradientQ",
     "valueq.learners.parallel.ParallelQ": "valueq.learners.pqn.ParallelQ",
     "valueq.learners.losses.Categorical": "valueq.learners.categorical.Categorical",
 }
+_ATTRIBUTES = {"openings": "first_obs", "oddities": "whole_next_obs"}
 # Arrays whose size is settled when a run is built.
 _FIXED_ARRAYS = ("tree", "tables", "weights", "counts", "pairs", "seen", "q", "v")
 
@@ -45,7 +48,7 @@ def checkpoint(
     learner = old.pop("learner")
     parts = [name for name in learner if learner[name] and f"{name}._target_" in settings]
     state = old | {name: learner.pop(name) for name in parts}
-    state["algo"] = _learner(learner)
+    state["algo"] = _learner(learner, settings["env.num_envs"])
     state["training"] = {name: state.pop(name) for name in ("seconds", "is_done")}
     if support := state.get("loss", {}).get("readout"):
         support["support"] = tuple(support["support"])
@@ -60,7 +63,10 @@ def checkpoint(
     }
 
 
-def _learner(state: dict[str, Any]) -> dict[str, Any]:
+def _learner(state: dict[str, Any], copies: int) -> dict[str, Any]:
+    if (window := state.get("recent")) and copies > 1:  # It was sized for one environment.
+        oldest, rows = window["added"], window["records"]
+        state["recent"] = {"added": len(rows), "records": np.roll(rows, -oldest, axis=0)}
     if "next_calibration" not in state:
         return state
     state["calibration"] = {"next_step": state.pop("next_calibration")}
@@ -77,7 +83,7 @@ def _decoded(state: Any, arrays: dict[str, np.ndarray]) -> Any:
         case {"$array": name}:
             return arrays[name]
         case {"pairs": pairs}:
-            return {key: _decoded(each, arrays) for key, each in pairs}
+            return {_ATTRIBUTES.get(key, key): _decoded(each, arrays) for key, each in pairs}
         case list():
             return [_decoded(each, arrays) for each in state]
     return state

@@ -112,6 +112,10 @@ class Monitor:
         """Runs the final evaluation, and returns it with all else that goes into result.json."""
         score = self._evaluate(self.parts.eval.episodes, stop_if_cut=False)
         outcome = {"eval": score.summary(), **self.parts.learner.conclusion()}
+        if self.truth and self.parts.learner.NEEDS_DATA:  # A planner says so itself.
+            q = self.truth.table(self.parts.learner.estimate())
+            if note := self.truth.problem.time_limit_warning(q):
+                outcome["warning"] = " ".join(filter(None, [outcome.get("warning"), note]))
         for tag, value in (self.exact | self._exploration()).items():
             section, _, name = tag.partition("/")
             if section != "train":

@@ -91,7 +91,8 @@ class Parts:
         self.named = {"clock": self.clock, "reward_sizes": self.reward_sizes, **sections}
         self._refuse_ignored()
         self._watch_range(assembly.parts.get("features"))
-        self.config["threads"] = self.compute.threads or 1
+        threads_wanted = getattr(assembly.parts.get("net"), "threads_wanted", lambda: 1)
+        self.config["threads"] = self.compute.threads or threads_wanted()
         seed = int(assembly.generator("eval").integers(2**31))
         self.evaluator = Evaluator(self.instances.fresh, self.spaces, seed, self.eval.max_steps)
 

@@ -74,7 +74,8 @@ def load(run: str | os.PathLike[str], which: Which = "final", trust: bool = Fals
         if not trust and (targets := list(dict.fromkeys(_targets(header)))):
             raise UsageError(
                 f"{path} was trained with {', '.join(targets)}, and loading would import and run "
-                "that. If you trust the file, call valueq.load(..., trust=True)."
+                "that. If you trust the file, add trust=true to the command, or call "
+                "valueq.load(..., trust=True)."
             )
         _require_modest(header["spaces"])
         spaces = Spaces.restore(header["spaces"])

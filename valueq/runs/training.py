@@ -90,8 +90,7 @@ def _prepared(config: Config, on_progress: OnProgress | None) -> Iterator["Train
         compiler = cleanup.enter_context(watch_compiler(_announce_compiling))
         parts = Parts(migrations.config(config), cleanup)
         cleanup.enter_context(compute_threads(parts.config["threads"], parts.has_network))
-        if parts.compute.off_fast_engine:
-            log.info("This network is not one that the fast engine takes, so it runs in torch.")
+        policy_file.require_savable(parts.spaces, parts.learner.estimate)
         yield Training(parts, compiler, on_progress)
 
 

@@ -164,11 +164,6 @@ class Observations:
             return rows[..., field.place].view(field.dtype)
         return self.columns(rows)[..., field.place]
 
-    def split(self, rows: Array) -> list[Array]:
-        """Views of the columns and of each image, which is what a network takes."""
-        images = [self.part(rows, field).reshape(-1, *field.shape) for field in self.images]
-        return [self.columns(rows), *images]
-
     def write(self, observation: Any, row: Array) -> None:
         """Copies an observation, as the environment gives it, into `row`."""
         kind = type(observation)

@@ -89,8 +89,8 @@ class Engine(ABC):
     def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
         if self.design.normalize and len(experience) >= scaling.FEWEST_SAMPLES:
             self.network.fit_inputs(experience.obs, self.design.observations)
-            if not self.readout.support:  # Logits have no unit.
-                self.network.fit_unit(experience.reward, least_reward)
+        if self.design.normalize and not self.readout.support:  # Logits have no unit.
+            self.network.fit_unit(experience.reward, least_reward)
 
     def noiseless(self) -> Self:
         return self

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,10 +10,9 @@ from valueq.compiled import Array, kernel
 from valueq.errors import UsageError
 from valueq.machine import require_memory
 from valueq.settings import Finite
-from valueq.spaces import Spaces
 from valueq.transitions import Transitions
 from valueq.values import Saved
-from valueq.values.features import EVERY, Features, restore_features
+from valueq.values.features import EVERY, Features
 from valueq.values.readout import PLAIN, Readout
 
 
@@ -93,12 +92,6 @@ class Linear:
                 raise UsageError(f"net.initial needs {len(q.weights)} numbers, one per feature.")
             q.weights[:] = np.array(self.initial)[:, None]
         return q
-
-
-def restore(spaces: Spaces, description: dict[str, Any], weights: dict[str, Array]) -> LinearQ:
-    q = LinearQ.zeros(restore_features(spaces, description["features"]), spaces.actions.count)
-    q.weights[:] = weights["weights"]
-    return q
 
 
 def combine(indexes: Array, values: Array, weights: Array) -> Array:

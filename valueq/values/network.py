@@ -9,7 +9,7 @@ from valueq.compiled import Array
 from valueq.spaces import Observations
 from valueq.values import scaling
 from valueq.values.inputs import Inputs
-from valueq.values.modules import Pairs, StackedLinear
+from valueq.values.modules import Pairs, StackedLinear, can_rescale_inputs
 
 LINEAR_LAYERS = (nn.Linear, StackedLinear)
 
@@ -40,7 +40,7 @@ class Network(nn.Module):
     def fit_inputs(self, obs: Array, observations: Observations) -> None:
         inputs = self.inputs
         first: Any = next(layer for layer in self.layers if not isinstance(layer, Pairs))
-        if not len(inputs.quantities) or (inputs.fitted and not isinstance(first, LINEAR_LAYERS)):
+        if not len(inputs.quantities) or (inputs.fitted and not can_rescale_inputs(first, self)):
             return
         fit = scaling.input_scales(observations.columns(obs), observations)
         centre, spread = (torch.from_numpy(array).to(inputs.scales) for array in fit)

@@ -1,7 +1,5 @@
 """Q as a table, with a row for each cell, or for each step and cell."""
 
-from typing import Any
-
 import numpy as np
 
 from valueq.compiled import Array, kernel
@@ -9,7 +7,7 @@ from valueq.machine import require_memory
 from valueq.spaces import Spaces
 from valueq.spaces.grid import timed_cell
 from valueq.values import Saved
-from valueq.values.features import OneHot, restore_features
+from valueq.values.features import OneHot
 
 
 class Table:
@@ -44,13 +42,6 @@ def just_below(values: Array) -> Array:
     """Returns values that are lower by enough to show in float32 too, whatever their unit."""
     finite = np.where(np.isfinite(values), values, 0)
     return values - np.maximum(1e-6 * np.abs(finite), 1e-30)
-
-
-def restore(spaces: Spaces, description: dict[str, Any], weights: dict[str, Array]) -> Table:
-    features = restore_features(spaces, description["features"])
-    if not isinstance(features, OneHot) or weights["q"].shape != zeros(features, spaces).shape:
-        raise ValueError("the table does not fit its spaces")
-    return Table(features, weights["q"])
 
 
 @kernel

@@ -12,7 +12,7 @@ from valueq.clock import Clock
 from valueq.compiled import Array
 from valueq.envs.source import Source
 from valueq.errors import RunError, UsageError
-from valueq.explore.dithering import Dithering
+from valueq.explore.dithering import Exploration
 from valueq.learners import Learner, Report
 from valueq.learners.cadence import Cadence
 from valueq.learners.lsvi.counts import CountRegression
@@ -50,7 +50,7 @@ class LeastSquares(Learner):
     clock: Clock
     rng: np.random.Generator
     features: Features
-    explore: Dithering
+    explore: Exploration
     source: Source
     reward_sizes: RewardSizes
     copies: int
@@ -66,7 +66,7 @@ class LeastSquares(Learner):
     noise: NonNegative = 0.0
     reward_scale: Positive | None = None
 
-    STATE = ("regression", "recent", "tally", "updates", "since", "reward_scale", "rng", "explore")
+    STATE = ("regression", "recent", "tally", "updates", "since", "reward_scale", "rng")
 
     def __post_init__(self) -> None:
         self.horizon = self.spaces.observations.horizon

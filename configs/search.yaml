@@ -6,7 +6,9 @@ net=standard:
   algo.batch_size: choice(32, 64, 128, 256)
   net.hidden: choice([64,64], [256], [128,128])
   net.layer_norm: choice(true, false)
+  algo.trace_decay: interval(0.3, 0.95)
 net=linear:
+  algo.trace_decay: interval(0.3, 0.95)
   algo.lr: tag(log, interval(0.01, 1))
 buffer=uniform: &replay
   buffer.capacity: tag(log, int(interval(5000, 500000)))
@@ -26,7 +28,6 @@ explore=inverse_gap:
   explore.final_strength: tag(log, interval(10, 1000))
 source=rollout:
   algo.lr_power: interval(0.5, 1)
-  algo.trace_decay: interval(0.3, 0.95)
   algo.optimism: tag(log, interval(0.01, 3))
   algo.noise: tag(log, interval(0.01, 3))
   algo.prior_scale: tag(log, interval(0.3, 10))

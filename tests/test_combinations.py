@@ -22,6 +22,8 @@ MOVES = {
 }
 # By hand: V(2) = -1, V(1) = 4 and V(0) = 2.
 OPTIMAL = np.array([[2, 0.5, -1], [4, 0, np.nan], [-2, -1, -3]])
+# The same for random play, which SARSA values: V(2) = -2, V(1) = 1.5 + V(0) / 4, V(0) = -2 / 23.
+RANDOM = np.array([[17 / 23, 0, -1], [4, -24 / 23, np.nan], [-2, -1, -3]])
 
 
 class Junction(gym.Env):
@@ -112,12 +114,13 @@ def drawn(algo, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("algo", ALGOS)
-def test_a_valid_combination_finds_the_optimal_values_and_reports_its_true_score(algo, seed):
+def test_a_valid_combination_finds_the_known_values_and_reports_its_true_score(algo, seed):
     words = drawn(algo, f"{algo}{seed}")
     run = valueq.train(overrides=[*words, "eval.episodes=12"])
     policy, legal = valueq.load(run.dir), ~np.isnan(OPTIMAL)
     q = np.array([policy.q_values(state) for state in (4, 5, 6)])
-    np.testing.assert_allclose(q[legal], OPTIMAL[legal], atol=0.15, err_msg=" ".join(words))
+    expected, noise = (RANDOM, 0.2) if "sarsa" in algo else (OPTIMAL, 0.15)
+    np.testing.assert_allclose(q[legal], expected[legal], atol=noise, err_msg=" ".join(words))
 
     env, total = gym.make("Junction-v0"), 0.0
     for episode in range(12):

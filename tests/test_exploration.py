@@ -5,6 +5,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import valueq
 from valueq.explore.bonuses.counts import PRIOR_COUNT
+from valueq.learners.backups import Greedy
 from valueq.transitions import Transitions
 
 BONUSES = ["count", "pseudo_count", "rnd", "icm"]
@@ -129,8 +130,19 @@ def test_bootstrapped_dqn_solves_deep_sea():
 
 def test_every_member_learns_the_true_values_despite_its_prior(trained):
     parts = trained("algo=bootstrapped_dqn env=Fork-v0 algo.gamma=0.9 steps=5000 algo.members=3")
-    learner, rows = parts.learner, np.float32([[0], [1]])
-    prior = learner.prior_scale * learner.prior.outputs(rows).reshape(2, 3, 2)
-    members = learner.online.outputs(rows).reshape(2, 3, 2) + prior
+    ensemble, rows = parts.learner.online, np.float32([[0], [1]])
+    prior = ensemble.prior_scale * ensemble.prior.outputs(rows).reshape(2, 3, 2)
+    members = ensemble.side_by_side(rows)
     assert prior.std(axis=1).min() > 0.1
     np.testing.assert_allclose(members, np.repeat([[[1.8, 1]], [[2, -1]]], 3, axis=1), atol=0.05)
+
+
+class Doubled(Greedy):
+    def targets(self, batch, online, frozen):
+        return batch.reward + super().targets(batch, online, frozen)
+
+
+def test_an_ensemble_uses_a_backup_of_the_users(trained):
+    words = "algo=bootstrapped_dqn env=Fork-v0 algo.gamma=0.9 steps=5000 algo.members=3"
+    q = trained(f"{words} backup._target_={__name__}.Doubled").learner.estimate()
+    np.testing.assert_allclose(q.values(np.float32([[0], [1]])), [[3.6, 2], [4, -2]], atol=0.15)

@@ -22,7 +22,7 @@ from gymnasium import spaces
 import valueq
 from valueq.config import catalog
 from valueq.config.composing import Composer
-from valueq.envs import rollout
+from valueq.envs import rollout, textbook
 from valueq.runs import evaluation, training
 from valueq.runs.export import export
 from valueq.runs.process import Interrupted
@@ -310,13 +310,16 @@ def test_changed_rewards_stop_a_resume(monkeypatch, env, words):
     assert training.resume(folder).result["eval"]["mean"] == 5
 
 
-def test_a_planner_does_not_resume_on_a_model_with_other_rewards():
-    def save(reward):
-        np.savez("model.npz", P=np.full((2, 3, 2), 0.5), R=[[0, 1, 0], [reward, 0, 0]])
+def test_a_planner_does_not_resume_on_a_model_with_other_rewards(monkeypatch):
+    run = valueq.train("value_iteration", "valueq/Gambler-v0", ["steps=3", "eval.episodes=1"])
+    gambler = textbook.gambler
 
-    save(2)
-    run = valueq.train("value_iteration", "model.npz", ["steps=3", "eval.episodes=1"])
-    save(3)
+    def paying_double():
+        env = gambler()
+        env.mdp.rewards *= 2
+        return env
+
+    monkeypatch.setattr(textbook, "gambler", paying_double)
     with pytest.raises(valueq.UsageError, match=r"rewards of .* have changed"):
         training.resume(run.dir, steps=6)
 

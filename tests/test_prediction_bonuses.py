@@ -8,6 +8,7 @@ from valueq.clock import Clock
 from valueq.explore.bonuses.prediction import ICM, RND
 from valueq.explore.bonuses.whitening import Pixels
 from valueq.machine import Compute
+from valueq.rewards import RewardSizes
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
 
@@ -18,6 +19,7 @@ def bonus_on(kind, space):
         clock=Clock(10**6),
         scale=1.0,
         fraction=1.0,
+        reward_sizes=RewardSizes(),
         rng=np.random.default_rng(0),
         compute=Compute(),
         copies=1,

@@ -1,14 +1,12 @@
 """Reading the table `P` of an environment in the style of Gymnasium's toy text."""
 
 import inspect
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from valueq.compiled import Array
+from valueq.envs.generators import borrowed
 from valueq.envs.model_check import ModelCheck
 from valueq.errors import UsageError
 from valueq.mdp.finite import FiniteMDP, Outcome
@@ -21,21 +19,8 @@ def read(env: Any, time_limit: int | None) -> FiniteMDP:
 
     `env.P[state][action]` is a list of (probability, next state, reward, terminated).
     """
-    with _global_generators_borrowed():
+    with borrowed(0):
         return ModelCheck(env, _tabulate(env), time_limit).run()
-
-
-@contextmanager
-def _global_generators_borrowed() -> Iterator[None]:
-    """Makes the steps repeatable, and leaves the run's own random numbers as they were."""
-    theirs = random.getstate(), np.random.get_state()
-    random.seed(0)
-    np.random.seed(0)
-    try:
-        yield
-    finally:
-        random.setstate(theirs[0])
-        np.random.set_state(theirs[1])
 
 
 def _tabulate(env: Any) -> FiniteMDP:

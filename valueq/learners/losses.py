@@ -100,8 +100,9 @@ class Quantile(Loss):
         loss, gradient, q, errors, losses = distributions.quantile_loss(
             quantiles, actions, targets, weights, self.levels, kappa
         )
-        priorities = losses / self.unit ** (2 if kappa else 1)
-        return loss, gradient.reshape(outputs.shape), q, errors, priorities
+        if not kappa:  # Networks expect a loss in squared rewards, and the absolute error is not.
+            gradient, losses = gradient * self.unit, losses * self.unit
+        return loss, gradient.reshape(outputs.shape), q, errors, losses / self.unit**2
 
 
 def require_plain(loss: Loss, method: str) -> None:

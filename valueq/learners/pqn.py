@@ -1,7 +1,7 @@
 """PQN (Gallici et al. 2024): Q(lambda) on fresh data, with no replay and no target network."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -49,6 +49,7 @@ class ParallelQ(Learner):
     lr: Positive
     lr_schedule: Literal["constant", "linear"]
     max_grad_norm: Positive | None
+    filled: int = field(default=0, init=False)
 
     STATE = (
         "online",
@@ -109,7 +110,7 @@ class ParallelQ(Learner):
         self.tally = Tally()
         self.rollout = Transitions.zeros(room, self.spaces)
         self.batch = Transitions.zeros(min(self.batch_size, self.period), self.spaces)
-        self.filled = self.learned_from = 0
+        self.learned_from = 0
 
     def steps_wanted(self) -> int:
         return self.period - self.filled

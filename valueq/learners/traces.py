@@ -28,7 +28,13 @@ class Traces:
         self.pairs, self.weights = np.zeros((copies, room), np.int64), np.zeros((copies, room))
         self.lengths = np.zeros(copies, np.int64)
 
-    def learn(self, table: tuple, batch: Transitions, targets: Array, kept: Array) -> float:
+    def learn(
+        self,
+        table: tuple[Array, Array, int, float, float, Array],
+        batch: Transitions,
+        targets: Array,
+        kept: Array,
+    ) -> float:
         """Updates the table, given as the first arguments of `table_updates.learn`.
 
         `kept` says whether the traces pass each row's next action. Returns the sum of the errors.

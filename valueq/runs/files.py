@@ -99,5 +99,5 @@ def _mapped(path: Path, file: Any) -> dict[str, np.ndarray]:
 def _crc(text: str, arrays: dict[str, np.ndarray]) -> str:
     crc = zlib.crc32(text.encode())
     for name in sorted(arrays):
-        crc = zlib.crc32(arrays[name].reshape(-1).view(np.uint8), crc)
+        crc = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, crc)
     return f"{crc:08x}"

@@ -46,8 +46,8 @@ def checkpoint(
     """
     old = _decoded(header["state"], arrays)
     learner = old.pop("learner")
-    parts = [name for name in learner if learner[name] and f"{name}._target_" in settings]
-    state = old | {name: learner.pop(name) for name in parts}
+    parts = [name for name in learner if f"{name}._target_" in settings]
+    state = old | {name: each for name in parts if (each := learner.pop(name)) is not None}
     state["algo"] = _learner(learner, settings["env.num_envs"])
     state["training"] = {name: state.pop(name) for name in ("seconds", "is_done")}
     if support := state.get("loss", {}).get("readout"):

@@ -105,7 +105,7 @@ class Parts:
     def problem(self) -> Problem:
         """The known model. Raises UsageError if there is none."""
         try:
-            with self.instances.fresh() as env, borrowed(self.config["seed"]):
+            with self.instances.fresh() as env:
                 mdp = model_of(env)
         except UsageError as error:
             raise UsageError(

@@ -38,6 +38,8 @@ class Bins:
         whole[self.unbounded] = False
         exact = whole & (span < np.where(pixel, PIXEL_BINS, MOST_EXACT_VALUES))
         exact |= by_column([field.categorical for field in fields])
+        if bins is not None and exact.all():
+            raise UsageError("These observations are discrete already, so remove bonus.bins.")
         self.axes = axes_for(low, span, exact, bins or np.where(pixel, PIXEL_BINS, DEFAULT_BINS))
         self.sizes = self.axes[:, 2]
 

@@ -12,7 +12,7 @@ from valueq import trainer
 from valueq.bellman.targets import best_action
 from valueq.config import catalog
 from valueq.config.composing import Composer
-from valueq.runs.parts import Parts
+from valueq.run.parts import Parts
 
 BRIEF = {"warmup": 110, "train_every": 20, "rollout_length": 2, "sweeps": 2, "batch_size": 9}
 MORE = [

@@ -4,6 +4,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import probes  # noqa: F401  Registers the probe environments.
 import pytest
 from hypothesis import settings
@@ -12,8 +13,9 @@ from valueq import trainer
 from valueq.compiled import watch_compiler
 from valueq.config.composing import Composer
 from valueq.config.overrides import tidy
-from valueq.runs.parts import Parts
-from valueq.runs.process import compute_threads
+from valueq.run.parts import Parts
+from valueq.run.process import compute_threads
+from valueq.transitions import Transitions, record_type
 
 # No deadline, because the first example may compile a kernel.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -45,13 +47,14 @@ def build():
 
 @pytest.fixture
 def trained(build):
-    """Builds a run's parts and runs the trainer loop to its end."""
+    """Builds a run's parts and runs the trainer loop to its end. `played` has its transitions."""
 
     def parts_of(overrides):
         parts = build(overrides)
         with compute_threads(1):
-            for _ in trainer.train(parts.source, parts.learner, parts.clock, parts.reward_sizes):
-                pass
+            blocks = trainer.train(parts.source, parts.learner, parts.clock, parts.reward_sizes)
+            played = bytearray().join(block.bytes.tobytes() for block in blocks)
+        parts.played = Transitions(np.frombuffer(played, record_type(parts.spaces)))
         return parts
 
     return parts_of

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import valueq
-from valueq.runs import folder, training
+from valueq.run import folder, training
 
 whole = valueq.train(overrides=[*sys.argv[1:], "hydra.run.dir=whole"])
 run, rng, mid_checkpoint = Path("run"), random.Random(0), 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from valueq.learners import Learner
-from valueq.values import features
+from valueq.qfunctions import features
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,16 +10,19 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 from scipy import stats
 
 import valueq
+from valueq.run import training
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
 def follow(page, cli):
-    """A block with a title is a file to save; any other is run."""
+    """A block with a title is a file to save; any other is run. Returns the commands."""
+    commands = []
     for language, title, text in BLOCK.findall((ROOT / "docs" / page).read_text()):
         if title:
             Path(title).parent.mkdir(parents=True, exist_ok=True)
@@ -26,14 +30,43 @@ def follow(page, cli):
         elif language == "python":
             exec(text, {})
         for line in text.replace("\\\n", "").splitlines() if language == "sh" else ():
-            status, _, err = cli(*shlex.split(line)[1:])
+            commands.append(shlex.split(line)[1:])
+            status, _, err = cli(*commands[-1])
             assert status == 0, f"{line}\n{err}"
+    return commands
 
 
-@pytest.mark.parametrize("page", ["coming-from.md", "extending.md", "resuming.md", "sweeps.md"])
+@pytest.mark.parametrize("page", ["coming-from.md", "resuming.md", "sweeps.md"])
 def test_the_examples_run(cli, page):
     follow(page, cli)
     assert list(Path().rglob("result.json"))
+
+
+def test_each_example_of_extending_resumes_exactly_and_ships(cli, monkeypatch):
+    commands = [words for words in follow("extending.md", cli) if words[0] == "train"]
+    assert len(commands) == 6
+    unbroken = training.train
+
+    def interrupted(source, learner, clock, sizes):
+        for block in unbroken(source, learner, clock, sizes):
+            if clock.step > 0.6 * clock.steps:
+                signal.raise_signal(signal.SIGINT)
+            yield block
+
+    for *words, folder in commands:
+        whole, broken = folder + "-whole", folder + "-broken"
+        assert cli(*words, "eval.episodes=1", whole)[0] == 0
+        with monkeypatch.context() as patch:
+            patch.setattr(training, "train", interrupted)
+            assert cli(*words, "eval.episodes=1", broken)[0] == 130
+        whole, broken = (Path(each.partition("=")[2]) for each in (whole, broken))
+        for command in (["resume", broken], ["eval", broken, "episodes=2", "trust=true"]):
+            status, _, err = cli(*command)
+            assert status == 0, err
+        one, other = (load_file(each / "policy.safetensors") for each in (whole, broken))
+        np.testing.assert_equal(one, other)
+        status, _, err = cli("export", broken, "policy.onnx", "trust=true")
+        assert status == 0, err
 
 
 def shop_return(shop, policy=None):

@@ -1,4 +1,8 @@
-"""Value-based reinforcement learning. `train` runs a method, and `load` opens its policy."""
+"""Value-based reinforcement learning. `train` runs a method, and `load` opens its policy.
+
+Every part, and every class to extend, also has a short name here, as in `_target_: valueq.Greedy`.
+Configs use these names, so they stay the same wherever the code moves.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,16 +11,50 @@ from valueq.errors import RunError, UsageError
 
 if TYPE_CHECKING:
     from valueq.api import train
-    from valueq.runs.policy_file import load
+    from valueq.policy.policy_file import load
 
 __version__ = "0.1.0"
 __all__ = ["RunError", "UsageError", "load", "train"]
 
-# Imported on first use, so that `valueq --help` waits for neither Hydra nor Numba.
-_HOMES = {"train": "valueq.api", "load": "valueq.runs.policy_file"}
+# Each is imported on first use, so that `valueq --help` waits for neither Hydra nor Numba.
+_NAMES_BY_MODULE = {
+    "api": "train",
+    "policy.policy_file": "load",
+    "learners": "Learner",
+    "learners.backups": "Backup Greedy Expected Sampled",
+    "learners.bootstrapped": "BootstrappedQ",
+    "learners.categorical": "Categorical",
+    "learners.dqn": "GradientQ",
+    "learners.dyna": "DynaQ",
+    "learners.fitted_values": "FittedPlanner",
+    "learners.losses": "Loss Huber Quantile squared",
+    "learners.lsvi.learner": "LeastSquares",
+    "learners.planning": "Planner",
+    "learners.pqn": "ParallelQ",
+    "learners.residual": "ResidualQ",
+    "learners.tabular": "TabularQ",
+    "learners.target_updates": "TargetUpdate Hard Polyak",
+    "learners.twin": "TwinQ",
+    "explore.bonuses": "Novelty",
+    "explore.bonuses.counts": "Count PseudoCount",
+    "explore.bonuses.prediction": "RND ICM",
+    "explore.dithering": "Exploration epsilon_greedy greedy boltzmann inverse_gap",
+    "models.dynamics": "Dynamics",
+    "nets.neural": "Neural",
+    "qfunctions.features": "EVERY Features auto_features OneHot Tile Fourier RadialBasis Identity "
+    "Matrix",
+    "qfunctions.linear": "Linear",
+    "qfunctions.table": "Table",
+    "replay": "Replay",
+    "replay.prioritized": "PrioritizedReplay",
+    "replay.uniform": "UniformReplay Latest",
+    "sources.from_model": "Draws Iterations",
+    "sources.rollout": "Rollout",
+}
+HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in HOMES:
         raise AttributeError(f"module 'valueq' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"valueq.{HOMES[name]}"), name)

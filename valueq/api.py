@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from valueq.config.composing import Composer
 from valueq.config.overrides import quoted, tidy
-from valueq.runs.folder import Run
-from valueq.runs.process import environment_variables
-from valueq.runs.training import run
+from valueq.run.folder import Run
+from valueq.run.process import environment_variables
+from valueq.run.training import run
 
 
 def train(

@@ -2,7 +2,7 @@
 
 
 class Clock:
-    """The source of transitions advances `step`; everything else only reads it."""
+    """A run's time belongs to its source, which advances `step`. Other parts only read it."""
 
     STATE = ("step",)
 
@@ -15,7 +15,7 @@ class Clock:
         self.steps = self.step
 
 
-class Ramp:
+class LinearSchedule:
     """Moves linearly from `start` to `final` over the first `fraction` of the run, then stays."""
 
     # Kept when a run is extended, so that the schedule does not go back.

@@ -1,11 +1,11 @@
 """The size of the rewards seen so far, which makes default settings independent of their unit."""
 
+import functools
 import math
 
 import numpy as np
 
 from valueq.compiled import Array, kernel
-from valueq.transitions import Transitions
 
 # How many times a small, frequent reward an unseen one may be, before evidence lowers that.
 HEADROOM, PRIOR_EVIDENCE = 3000.0, 5.0
@@ -15,7 +15,7 @@ _SMALLEST, _FREE_STEPS, _EVIDENCE, _RECORD_GAIN, _RECORD_COST = range(7, 12)
 
 
 class RewardSizes:
-    """The trainer shows it every block before the learner gets it. Parts only read it.
+    """The trainer passes every block to `observe(rewards, ended)` before the learner gets it.
 
     Every figure is proportional to the rewards. Until one is not 0, `typical` and `prize` are 1.
     """
@@ -24,10 +24,9 @@ class RewardSizes:
 
     def __init__(self) -> None:
         self.totals = np.zeros(12)
-        self.records = 0  # How many blocks brought a gain or a cost of over twice the last record.
-
-    def observe(self, block: Transitions) -> None:
-        self.records += _accumulate(self.totals, block.reward, block.ended)
+        # How many gains or costs have been over twice the last that counted. It has no axes.
+        self.records = np.zeros((), np.int64)
+        self.observe = functools.partial(_observe, self.totals, self.records.reshape(1))
 
     @property
     def lowest(self) -> float:
@@ -76,14 +75,13 @@ class RewardSizes:
 
 
 @kernel
-def _accumulate(totals: Array, rewards: Array, ended: Array) -> bool:
-    """Returns whether a reward set a record."""
-    is_record = False
+def _observe(totals: Array, records: Array, rewards: Array, ended: Array) -> None:
     for row in range(len(rewards)):
         reward, size = rewards[row], abs(rewards[row])
         record = _RECORD_GAIN if reward > 0 else _RECORD_COST
         if size > 2 * totals[record]:
-            totals[record], is_record = size, True
+            totals[record] = size
+            records[0] += 1
         totals[_LOWEST] = min(totals[_LOWEST], reward)
         totals[_HIGHEST] = max(totals[_HIGHEST], reward)
         totals[_STEPS] += 1
@@ -95,4 +93,3 @@ def _accumulate(totals: Array, rewards: Array, ended: Array) -> bool:
             totals[_EVIDENCE] += reward > 0 or size > totals[_SMALLEST] or not totals[_SMALLEST]
             if size and not 0 < totals[_SMALLEST] <= size:
                 totals[_SMALLEST] = size
-    return is_record

@@ -1,8 +1,9 @@
 """The one format in which experience travels, from the environment to the update."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from valueq.spaces import Spaces
 # (observations, legal actions) -> action indexes, each with one row per copy of the environment.
 Actor = Callable[[Array, Array], Array]
 
+# What a learner learns from: a known model, any transitions, or those of its own actions.
+Need = Literal["model", "transitions", "own actions"]
+
 # The values of `ended` besides 0. A time limit and the horizon both cut an episode.
 CUT, TERMINATED = 1, 2
 
@@ -19,11 +23,20 @@ CUT, TERMINATED = 1, 2
 class Transitions:
     """Transitions stored as one record each, so that moving one is a single copy.
 
-    `discount` is what the value of `next_obs` counts for: gamma^n, or 0 after termination.
-    `ended` marks an episode's last step, and `copy` numbers the parallel environment.
+    Each field is a view of the records, with a row for each transition:
+
+    obs, next_obs   (rows, width) float32, or bytes where there are images; see `Observations`
+    action          (rows,) int32, the action's index from 0
+    reward          (rows,) float64; over n steps, their discounted sum
+    discount        (rows,) float64, what the value of `next_obs` counts for: gamma^n, or 0 after
+                    termination
+    next_legal      (rows, actions) bool, the actions allowed in `next_obs`
+    ended           (rows,) int8: 0, or on an episode's last step CUT or TERMINATED
+    env_index       (rows,) int32, which of the parallel environments took the step
     """
 
     STATE = ("records",)
+    last_slots: Array  # In a batch from a ring, the slot of each row's last step.
     next_action: Array  # Only in a table's batches, and only if its backup asks for it.
 
     def __init__(self, records: Array) -> None:
@@ -36,11 +49,11 @@ class Transitions:
         self.next_obs = records["next_obs"]
         self.next_legal = records["next_legal"]
         self.ended = records["ended"]
-        self.copy = records["copy"]
+        self.env_index = records["env_index"]
 
     @cached_property
     def buffer(self) -> memoryview:
-        return self.bytes.data
+        return self.bytes.reshape(-1).data
 
     @classmethod
     def zeros(cls, count: int, spaces: Spaces) -> "Transitions":
@@ -52,6 +65,10 @@ class Transitions:
     def __getitem__(self, rows: slice | Array) -> "Transitions":
         return Transitions(self.records[rows])
 
+    def __iter__(self) -> Iterator[np.record]:
+        """Yields a copy of each transition, with the same fields, as in `step.reward`."""
+        return iter(self.records.copy().view(np.recarray))
+
 
 def record_type(spaces: Spaces, with_observations: bool = True) -> np.dtype:
     """From `next_obs` on, the fields describe the outcome: n-step returns swap them together."""
@@ -62,7 +79,7 @@ def record_type(spaces: Spaces, with_observations: bool = True) -> np.dtype:
             ("reward", np.float64),
             ("discount", np.float64),
             ("action", np.int32),
-            ("copy", np.int32),
+            ("env_index", np.int32),
             ("obs", *observation),
             ("next_obs", *observation),
             ("next_legal", np.bool_, (spaces.actions.count,)),

@@ -5,7 +5,7 @@ defaults:
   - override /explore: greedy
 
 algo:
-  _target_: valueq.learners.bootstrapped.BootstrappedQ
+  _target_: valueq.BootstrappedQ
   members: 10
   prior_scale: 3.0
   reward_scale: auto # the size of reward that the priors expect

@@ -9,7 +9,7 @@ defaults:
   - override /loss: squared
 
 algo:
-  _target_: valueq.learners.dqn.GradientQ
+  _target_: valueq.GradientQ
   gamma: 0.99
   lr: 2.0e-3
   lr_schedule: linear

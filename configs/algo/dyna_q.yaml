@@ -5,5 +5,5 @@ defaults:
 
 steps: 200_000
 algo:
-  _target_: valueq.learners.dyna.DynaQ
+  _target_: valueq.DynaQ
   planning_steps: 10

@@ -6,7 +6,7 @@ defaults:
 
 steps: 2000
 algo:
-  _target_: valueq.learners.fitted_values.FittedPlanner
+  _target_: valueq.FittedPlanner
   # For net=standard. null is 3e-3, 256 and 20.
   lr: null
   batch_size: null

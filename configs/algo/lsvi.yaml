@@ -6,7 +6,7 @@ defaults:
 
 steps: 300_000
 algo:
-  _target_: valueq.learners.lsvi.learner.LeastSquares
+  _target_: valueq.LeastSquares
   horizon: null
   gamma: ${if_set:${.horizon},1.0,0.99}
   train_every: 1000

@@ -4,6 +4,6 @@ defaults:
   - dqn
 
 model:
-  _target_: valueq.models.dynamics.Dynamics
+  _target_: valueq.Dynamics
   hidden: [64, 64]
   lr: 3.0e-3

@@ -10,7 +10,7 @@ env:
   num_envs: 64
 
 algo:
-  _target_: valueq.learners.pqn.ParallelQ
+  _target_: valueq.ParallelQ
   gamma: 0.99
   trace_decay: 0.9 # lambda
   lr: 2.0e-3

@@ -7,7 +7,7 @@ defaults:
 
 steps: 500_000
 algo:
-  _target_: valueq.learners.tabular.TabularQ
+  _target_: valueq.TabularQ
   gamma: 0.99
   lr: 1.0 # any other value is a constant step, unless lr_power is set too
   lr_power: ${if_equal:${.lr},1,0.6,0} # the step is lr / visits^lr_power

@@ -4,5 +4,5 @@ defaults:
   - linear_q
 
 algo:
-  _target_: valueq.learners.residual.ResidualQ
-  lr: ${if_equal:${net._target_},valueq.values.linear.Linear,0.3,1e-3}
+  _target_: valueq.ResidualQ
+  lr: ${if_equal:${net._target_},valueq.Linear,0.3,1e-3}

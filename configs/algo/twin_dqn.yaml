@@ -4,7 +4,7 @@ defaults:
   - dqn
 
 algo:
-  _target_: valueq.learners.twin.TwinQ
+  _target_: valueq.TwinQ
 
 backup:
   picks: online # here, the twin's target

@@ -5,7 +5,7 @@ defaults:
 
 steps: 100_000
 algo:
-  _target_: valueq.learners.planning.Planner
+  _target_: valueq.Planner
   horizon: null
   gamma: ${if_set:${.horizon},1.0,0.99}
   tolerance: null # null is a millionth of an ordinary reward

@@ -1,2 +1,2 @@
 # The mean over next actions under the exploring rule, as in expected SARSA
-_target_: valueq.learners.backups.Expected
+_target_: valueq.Expected

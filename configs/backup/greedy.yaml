@@ -1,2 +1,2 @@
 # The best next action, as in Q-learning and DQN
-_target_: valueq.learners.backups.Greedy
+_target_: valueq.Greedy

@@ -1,2 +1,2 @@
 # The action that was really played next, as in SARSA; for tables
-_target_: valueq.learners.backups.Sampled
+_target_: valueq.Sampled

@@ -1,5 +1,5 @@
 # Curiosity: a forward model's error in learned features (Pathak et al. 2017)
-_target_: valueq.explore.bonuses.prediction.ICM
+_target_: valueq.ICM
 scale: auto # half the size of the rewards; a number is in their unit
 fraction: 0.8 # of the run, over which the scale falls to 0
 hidden: [64, 64]

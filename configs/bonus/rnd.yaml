@@ -1,5 +1,5 @@
 # Random network distillation (Burda et al. 2018)
-_target_: valueq.explore.bonuses.prediction.RND
+_target_: valueq.RND
 scale: auto # half the size of the rewards; a number is in their unit
 fraction: 0.8 # of the run, over which the scale falls to 0
 hidden: [32, 32]

@@ -1,2 +1,2 @@
 # No replay: each batch is the newest transitions
-_target_: valueq.replay.uniform.Latest
+_target_: valueq.Latest

@@ -1,5 +1,5 @@
 # Larger TD errors are replayed more often, with importance weights (Schaul et al. 2016)
-_target_: valueq.replay.prioritized.PrioritizedReplay
+_target_: valueq.PrioritizedReplay
 capacity: 100_000
 alpha: 0.6
 beta: 0.4 # rises to 1 over the run

@@ -1,3 +1,3 @@
 # Every stored transition is equally likely
-_target_: valueq.replay.uniform.UniformReplay
+_target_: valueq.UniformReplay
 capacity: 100_000

@@ -1,2 +1,2 @@
 # The best action, with ties broken at random
-_target_: valueq.explore.dithering.greedy
+_target_: valueq.greedy

@@ -1,5 +1,5 @@
 # Cosines up to a given order (Konidaris et al. 2011)
-_target_: valueq.values.features.Fourier
+_target_: valueq.Fourier
 order: 3
 low: null # null takes the bounds from the observation space
 high: null

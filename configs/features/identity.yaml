@@ -1,3 +1,3 @@
 # The observation's own numbers
-_target_: valueq.values.features.Identity
+_target_: valueq.Identity
 bias: true

@@ -1,3 +1,3 @@
 # A row of features that you give for each state
-_target_: valueq.values.features.Matrix
+_target_: valueq.Matrix
 rows: ???

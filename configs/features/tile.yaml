@@ -1,5 +1,5 @@
 # Tile coding
-_target_: valueq.values.features.Tile
+_target_: valueq.Tile
 tilings: 8
 tiles: 8
 low: null # null takes the bounds from the observation space

@@ -1,3 +1,3 @@
 # Squared up to `delta`, and linear beyond
-_target_: valueq.learners.losses.Huber
+_target_: valueq.Huber
 delta: auto # a typical reward; a number is in the rewards' unit

@@ -1,2 +1,2 @@
 # Half the squared TD error
-_target_: valueq.learners.losses.squared
+_target_: valueq.squared

@@ -4,5 +4,5 @@ defaults:
   - override /features: auto
 
 net:
-  _target_: valueq.values.linear.Linear
+  _target_: valueq.Linear
   initial: null

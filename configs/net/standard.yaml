@@ -1,5 +1,5 @@
 # Dense layers, after convolutions if there are images
-_target_: valueq.values.neural.Neural
+_target_: valueq.Neural
 hidden: [64, 64]
 activation: relu
 layer_norm: true

@@ -1,2 +1,2 @@
 # Draws an outcome of every state and action in turn, from a known model
-_target_: valueq.envs.model_sources.Draws
+_target_: valueq.Draws

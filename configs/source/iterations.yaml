@@ -1,2 +1,2 @@
 # For planners: a step is one iteration on the whole model
-_target_: valueq.envs.model_sources.Iterations
+_target_: valueq.Iterations

@@ -1,2 +1,2 @@
 # Plays episodes in the environment
-_target_: valueq.envs.rollout.Rollout
+_target_: valueq.Rollout

@@ -1,3 +1,3 @@
 # Copies the online network every `period` updates
-_target_: valueq.learners.target_updates.Hard
+_target_: valueq.Hard
 period: 64

@@ -1,3 +1,3 @@
 # Mixes in a share `tau` of the online network at each update
-_target_: valueq.learners.target_updates.Polyak
+_target_: valueq.Polyak
 tau: 0.02

@@ -21,11 +21,11 @@ from valueq.bellman import planning
 from valueq.envs.making import EnvRecipe
 from valueq.learners.lsvi import counts as tabular_regression
 from valueq.learners.lsvi import ridge
-from valueq.runs.folder import read_config
-from valueq.runs.training import Training
-from valueq.values import linear
-from valueq.values.dense.engine import DenseEngine
-from valueq.values.optimizer import Adam
+from valueq.nets.engines.dense.engine import DenseEngine
+from valueq.nets.optimizer import Adam
+from valueq.qfunctions import linear
+from valueq.run.folder import read_config
+from valueq.run.training import Training
 
 # Adam reads the weights, the gradient and two moments, and writes three of them.
 ADAM_PASSES = 7
@@ -103,14 +103,14 @@ class Arithmetic:
     def __init__(self, plans: bool) -> None:
         self.counts: Counter = Counter()
         self.sweeping = 0.0
-        for name, products in {"outputs": 1, "forward": 1, "backward": 2}.items():
-            self.count(DenseEngine, name, network_pass, lambda q, x, n=products: (q, len(x), n))
+        self.count(DenseEngine, "_run", network_pass, lambda q, _, obs: (q, len(obs), 1))
+        self.count(DenseEngine, "backward", network_pass, lambda q, grad: (q, len(grad), 2))
         self.count(Adam, "step", adam_step, lambda adam, *_: (len(adam.gradient),))
         self.count(
             linear, "combine", in_float64, lambda _, x, w: (x.size * len(w.T), x[0].size * len(w.T))
         )
         self.count(ridge, "td_targets", lambda: 0, self._regression)
-        self.count(ridge, "_absorb", in_float64, _absorbing)
+        self.count(ridge, "_add_to_gram", in_float64, _adding_to_gram)
         self.count(ridge.RidgeRegression, "norms", in_float64, _norms)
         self.count(ridge.RidgeRegression, "fit", lambda: 0, self._fitting)
         if plans:  # Elsewhere kernels call it, and they cannot call Python.
@@ -176,7 +176,7 @@ def _nonzeros(regression) -> int:
     return getattr(regression.features, "tilings", regression.features.size)
 
 
-def _absorbing(_, obs, gram, inverse) -> tuple[int, int]:
+def _adding_to_gram(_, obs, gram, inverse) -> tuple[int, int]:
     return min(len(obs), len(gram)) * gram.size, 4 * gram.size
 
 

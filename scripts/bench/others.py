@@ -76,16 +76,16 @@ def replay_memory(steps: str) -> float:
     """Gigabytes that replay takes for so many Atari steps, in episodes of 1,000."""
     import psutil
 
-    from valueq.replay import ring_for
+    from valueq.replay.frames import FrameRing
     from valueq.spaces import Spaces
     from valueq.transitions import Transitions
 
-    spaces = Spaces(gym.spaces.Box(0, 255, (4, 84, 84), np.uint8), gym.spaces.Discrete(6))
-    spaces.stacked_frames = 4
+    frames = gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)
+    spaces = Spaces(frames, gym.spaces.Discrete(6), stacked_frames=4)
     episode = Transitions.zeros(1000, spaces)
     episode.obs[:] = episode.next_obs[:] = episode.ended[-1] = 1
     before = psutil.Process().memory_info().rss
-    ring = ring_for(spaces, int(steps), 1)
+    ring = FrameRing(spaces, int(steps), 1)
     for _ in range(int(steps) // 1000):
         ring.add(episode)
     return (psutil.Process().memory_info().rss - before) / 1e9

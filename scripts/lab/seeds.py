@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from valueq.config.composing import Composer
-from valueq.runs.folder import Run, read_result
+from valueq.run.folder import Run, read_result
 from valueq.sweeps.pool import Pool
 from valueq.sweeps.tasks import Task
 

@@ -5,16 +5,17 @@ import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from valueq.runs.folder import Run
+from valueq.run.folder import Run
+from valueq.run.periodic import repeating
 
 if TYPE_CHECKING:
     from valueq.learners import Report
-    from valueq.runs.training import OnProgress
+    from valueq.run.training import OnProgress
 
 LINES_PER_RUN, LONGEST_SILENCE = 10, 6.0
 
@@ -43,6 +44,23 @@ def tally(total: int) -> Iterator[Callable[[str], None]]:
         return
     with _bar("runs", total) as live:
         yield lambda line: live.advance(live.task_ids[0])
+
+
+def heartbeat(progress: Callable[[], tuple[float, int | None]]) -> AbstractContextManager[None]:
+    """In a pipe, prints every few seconds how many runs' worth of work is done, and of how many."""
+    started = time.monotonic()
+
+    def show() -> None:
+        (done, total), seconds = progress(), time.monotonic() - started
+        line = f"{done:.2f}{f' of {total}' if total else ''} runs done in {_duration(seconds)}"
+        left = f", {_duration(seconds * max(total / done - 1, 0))} left" if total and done else ""
+        print(f"{line}{left}\n", end="", flush=True)
+
+    return nullcontext() if sys.stdout.isatty() else repeating(show, LONGEST_SILENCE)
+
+
+def _duration(seconds: float) -> timedelta:
+    return timedelta(seconds=round(seconds))
 
 
 def _bar(description: str, total: int | None = None) -> Any:
@@ -79,7 +97,7 @@ class _Lines:
             line = f"step {step:,} of {steps:,}  {_status(self.latest)}"
             if first_step < step < steps:
                 left = (now - began) * (steps - step) / (step - first_step)
-                line += f"  {timedelta(seconds=round(left))} left"
+                line += f"  {_duration(left)} left"
             with suppress(BrokenPipeError):  # A reader that left is no reason to lose the run.
                 print(line, flush=True)
 

@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> None:
     given = settings(options.settings, "episodes", "seed", "which", "video", "trust")
 
     from valueq.cli.display import number
-    from valueq.runs.scoring import interval, score_run
+    from valueq.run.scoring import interval, score_run
 
     score = score_run(options.run, **given)
     summary, bounds = score.summary(), interval(score.returns)

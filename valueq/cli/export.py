@@ -23,14 +23,14 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     given = settings(options.settings, "which", "trust")
 
-    from valueq.runs.export import export, wrappers_left_out
-    from valueq.runs.scoring import open_policy
+    from valueq.policy.export import export
+    from valueq.run.scoring import open_policy, wrappers_of
 
     policy = open_policy(options.run, given.get("which", "final"), given.get("trust", False))
     inputs = export(policy, options.file)
     print(f"Wrote {options.file}, and checked it against the policy.")
     print(f"Inputs:  {', '.join(inputs)}\nOutputs: action, q_values")
-    if wrappers := wrappers_left_out(policy, options.run):
+    if wrappers := wrappers_of(policy, options.run):
         print(
             f"The file leaves out these wrappers: {', '.join(wrappers)}. It takes observations as "
             "they give them, and its actions must pass through them."

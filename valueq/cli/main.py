@@ -8,7 +8,7 @@ from importlib import import_module
 
 import valueq
 from valueq.errors import RunError, UsageError, suggestion
-from valueq.runs.process import prepare_process
+from valueq.run.process import prepare_process
 
 # Each module has `HELP` and `main(arguments)`, and is imported only when its command is run.
 COMMANDS = {

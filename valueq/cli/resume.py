@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> None:
     folder, lines = options.folder, options.settings
 
     from valueq.cli import tuning
-    from valueq.runs.folder import CONFIG
+    from valueq.run.folder import CONFIG
 
     if tuning.is_search(folder):
         tuning.resume(folder, settings(lines, "trials").get("trials"), options.jobs)
@@ -44,8 +44,8 @@ def main(arguments: list[str]) -> None:
 
 def _resume_run(folder: Path, steps: object) -> None:
     from valueq.cli import display
-    from valueq.runs.folder import read_result
-    from valueq.runs.training import resume
+    from valueq.run.folder import read_result
+    from valueq.run.training import resume
 
     before = read_result(folder)
     with display.progress() as show:

@@ -5,9 +5,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from valueq.cli import display
-from valueq.cli.heartbeat import heartbeat
 from valueq.config.composing import Composer
-from valueq.runs.folder import RESULT
+from valueq.run.folder import RESULT
 from valueq.sweeps import launchers, sweep
 from valueq.sweeps.tasks import Outcome
 
@@ -18,7 +17,7 @@ def start(composer: Composer, lines: Sequence[str], workers: int | None) -> None
         _carry_out(sweep.begin(composer, lines, hydra, workers))
         return
     folder = hydra.folder("sweep", "sweep")
-    with heartbeat(lambda: (len(list(folder.glob(f"*/{RESULT}"))), None)):
+    with display.heartbeat(lambda: (len(list(folder.glob(f"*/{RESULT}"))), None)):
         launchers.search(composer, lines, hydra, folder)
     display.where(folder)
 
@@ -32,7 +31,7 @@ def resume(
 
 def _carry_out(jobs: sweep.Sweep) -> None:
     with (
-        heartbeat(lambda: (jobs.progress(), jobs.total)),
+        display.heartbeat(lambda: (jobs.progress(), jobs.total)),
         display.tally(jobs.total) as count,
         closing(jobs.run()) as ending,
     ):

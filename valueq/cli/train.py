@@ -38,13 +38,13 @@ def main(arguments: list[str]) -> None:
     # Imported here, so that --help need not wait for them.
     from valueq.config.composing import Composer
     from valueq.config.overrides import tidy
-    from valueq.runs.process import environment_variables
+    from valueq.run.process import environment_variables
 
     options = _parse(arguments)
     lines = [tidy(line) for line in options.overrides]
     composer = Composer(options.config_dir, options.config_name)
     if options.cfg:
-        from valueq.runs.folder import config_text
+        from valueq.run.folder import config_text
 
         print(config_text(composer.compose(lines)[1]), end="")
     elif options.multirun:
@@ -56,7 +56,7 @@ def main(arguments: list[str]) -> None:
         with environment_variables(job.environment):
             # Only now, because NumPy and Numba read their variables as they are imported.
             from valueq.cli import display
-            from valueq.runs.training import run
+            from valueq.run.training import run
 
             with display.progress() as show:
                 finished = run(job.config, job.folder, show)

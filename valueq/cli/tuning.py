@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from valueq.cli import display
 from valueq.cli.arguments import Parser, settings
-from valueq.cli.heartbeat import heartbeat
 from valueq.errors import RunError, missing_extra
 from valueq.sweeps.tuning import REQUEST
 
@@ -75,7 +74,7 @@ def _require_optuna() -> None:
 def _carry_out(search: "Search") -> None:
     with search.opened() as trials:
         # How many runs a search takes is not known, since trials are dropped on the way.
-        with heartbeat(lambda: (trials.runs_ended + search.pool.under_way(), None)):
+        with display.heartbeat(lambda: (trials.runs_ended + search.pool.under_way(), None)):
             for trial in trials.run(search.pool):
                 _say(f"{len(trials.done())} of {search.asked.trials}  {_describe(trial)}")
         if not (winner := trials.winner()):
@@ -90,7 +89,7 @@ def _confirm(search: "Search", winner: "Ended") -> dict[str, list[float]]:
     seeds, ended = search.fresh_seeds, 0
     _say(f"Confirming {winner.name} on seeds {seeds[0]} to {seeds[-1]}.")
     scores: dict[str, list[float]] = {START: [], winner.name: []}
-    with heartbeat(lambda: (ended + search.pool.under_way(), 2 * len(seeds))):
+    with display.heartbeat(lambda: (ended + search.pool.under_way(), 2 * len(seeds))):
         for side, outcome in search.confirm(winner):
             ended += 1
             if outcome.result:

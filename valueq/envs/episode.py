@@ -55,6 +55,7 @@ class Episode:
         self._spaces = spaces
         self._time = spaces.observations.columns(self.obs[0])[-1:]
         self._label = label
+        self._plain_shape = spaces.observations.float_vector_shape
         self._obs_row, self._legal_row = self.obs[0], self.legal[0]
         self._write_observation = spaces.observations.write
         self._write_mask = spaces.actions.write_mask
@@ -134,6 +135,11 @@ class Episode:
             ended = TERMINATED
         else:
             ended = CUT if self._flag("truncated", truncated) or self.length == self.horizon else 0
+        obs, row = self.observation, self._obs_row
+        if type(obs) is np.ndarray and obs.shape == self._plain_shape and MASK_KEY not in self.info:
+            row[:] = obs  # The commonest case needs none of `_read` but its check.
+            if not self._masked and row.dot(row) < math.inf:
+                return reward, ended
         self._read(ended)
         return reward, ended
 

@@ -104,19 +104,15 @@ class EnvRecipe:
 
     def spaces_of(self, env: gym.Env, horizon: int | None) -> Spaces:
         """The spaces of an instance, as a policy sees them."""
-        wrappers = [type(wrapper).__name__ for wrapper in wrappers_of(env)][::-1]
-        spaces = Spaces(
-            env.observation_space, env.action_space, self.action_bins, horizon, wrappers
+        wrappers = list(wrappers_of(env))[::-1]
+        stacks = (each for each in wrappers if isinstance(each, gym.wrappers.FrameStackObservation))
+        frames, names = (
+            next((each.stack_size for each in stacks), 1),
+            [type(each).__name__ for each in wrappers],
         )
-        first = spaces.observations.fields[0]
-        is_one_image = (
-            first.is_image and first.size * first.dtype.itemsize == spaces.observations.width
+        return Spaces(
+            env.observation_space, env.action_space, self.action_bins, horizon, names, frames
         )
-        while is_one_image and isinstance(env, gym.Wrapper):
-            if isinstance(env, gym.wrappers.FrameStackObservation):
-                spaces.stacked_frames = env.stack_size if env.stack_size == first.shape[0] else 1
-            env = env.env
-        return spaces
 
 
 def _seed_action_space(bare: gym.Env, seed: int) -> None:

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from valueq.bellman import dithering
-from valueq.clock import Clock, Ramp
+from valueq.clock import Clock, LinearSchedule
 from valueq.compiled import Array
 from valueq.errors import RunError
 from valueq.rewards import RewardSizes
@@ -45,7 +45,9 @@ class Dithering(Exploration):
 
     STATE = ("strength", "rng", "uniforms", "used")
 
-    def __init__(self, rule: int, name: str, strength: Ramp, rng: np.random.Generator) -> None:
+    def __init__(
+        self, rule: int, name: str, strength: LinearSchedule, rng: np.random.Generator
+    ) -> None:
         self.rule = rule
         self.name = name
         self.strength = strength
@@ -76,14 +78,14 @@ def epsilon_greedy(
     non_greedy: bool = False,
 ) -> Dithering:
     rule = dithering.EPSILON_NON_GREEDY if non_greedy else dithering.EPSILON_GREEDY
-    return Dithering(rule, "epsilon", Ramp(clock, start, final, fraction), rng)
+    return Dithering(rule, "epsilon", LinearSchedule(clock, start, final, fraction), rng)
 
 
 def greedy(clock: Clock, rng: np.random.Generator) -> Dithering:
     return epsilon_greedy(clock, rng, start=0.0, final=0.0, fraction=0.0)
 
 
-class RampInRewards(Ramp):
+class RewardRelativeSchedule(LinearSchedule):
     """A schedule whose ends may be "auto": a default, times a typical reward to the `power`."""
 
     def __init__(
@@ -116,7 +118,7 @@ def boltzmann(
     fraction: Share,
 ) -> Dithering:
     ends = temperature, final_temperature
-    schedule = RampInRewards(clock, reward_sizes, ends, (1.0, 0.1), 1, fraction)
+    schedule = RewardRelativeSchedule(clock, reward_sizes, ends, (1.0, 0.1), 1, fraction)
     return Dithering(dithering.BOLTZMANN, "temperature", schedule, rng)
 
 
@@ -129,5 +131,5 @@ def inverse_gap(
     fraction: Share,
 ) -> Dithering:
     ends = strength, final_strength
-    schedule = RampInRewards(clock, reward_sizes, ends, (1.0, 100.0), -1, fraction)
+    schedule = RewardRelativeSchedule(clock, reward_sizes, ends, (1.0, 100.0), -1, fraction)
     return Dithering(dithering.INVERSE_GAP, "lambda", schedule, rng)

@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from valueq.compiled import Array
+from valueq.errors import UsageError
 from valueq.mdp.problem import Problem
-from valueq.transitions import Transitions
-from valueq.values import QFunction
+from valueq.qfunctions import QFunction
+from valueq.transitions import Need, Transitions
 
 # By TensorBoard tag: a number for a curve, or an array for a histogram.
 Report = dict[str, Any]
@@ -15,35 +16,47 @@ Report = dict[str, Any]
 class Learner(ABC):
     # The attributes that a checkpoint holds.
     STATE: ClassVar[tuple[str, ...]] = ()
-    NEEDS_DATA: ClassVar[bool] = True
+    need: Need = "transitions"
+    wants_episode_ends = False  # Whether `learn` must be called as soon as an episode ends.
     updates = 0
 
     @abstractmethod
-    def learn(self, block: Transitions) -> None: ...
+    def learn(self, block: Transitions) -> None:
+        """Takes the transitions since the last call. The block is valid during this call only."""
 
     @abstractmethod
     def estimate(self) -> QFunction:
-        """The best estimate of Q, without optimism or noise. Using it changes no later update."""
+        """Returns the best estimate of Q, without optimism or noise, and changes nothing."""
 
-    @abstractmethod
     def report(self) -> Report:
-        """Measurements since the last report."""
+        """Returns its measurements since the last report."""
+        return {}
 
     def act(self, obs: Array, legal: Array) -> Array:
-        """An action index for each row, exploration included."""
+        """Returns an action index for each parallel environment, exploration included."""
         raise NotImplementedError
 
     def steps_wanted(self) -> int:
-        """How many steps may pass before `learn` must be called."""
+        """Returns how many steps may pass before `learn` is next called. 0 ends the run."""
         return 1
 
     def against_model(self, problem: Problem, obs: Array, relevant: Array) -> dict[str, float]:
-        """Its own measures, given the true model, every state's row and the pairs that matter."""
+        """Returns its own measures, given the model, each state's row and the pairs that matter."""
         return {}
 
     def cut_episodes(self) -> None:  # noqa: B027
-        """The episodes in progress were abandoned, so no later step follows on from them."""
+        """Notes that the episodes in progress were abandoned, so that no step follows them."""
 
     def conclusion(self) -> dict[str, Any]:
-        """Entries for result.json. One named "warning" is also shown to the user."""
+        """Returns entries for result.json. One named "warning" is also shown to the user."""
         return {}
+
+
+def require_an_update(steps: int, every: int, key: str, warmup: int = 0) -> None:
+    """Refuses a run that ends before the first multiple of `every` steps after the warm-up."""
+    if steps < (first := (warmup // every + 1) * every):
+        told = f"algo.warmup is {warmup} and " if warmup else ""
+        raise UsageError(
+            f"steps={steps} ends before the first update, at step {first} ({told}{key} is "
+            f"{every}), so nothing would be learned. Raise steps, or lower those."
+        )

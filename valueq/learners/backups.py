@@ -9,8 +9,8 @@ from valueq.bellman.targets import expected_targets
 from valueq.compiled import Array
 from valueq.explore.dithering import Exploration
 from valueq.learners.losses import Loss, require_plain
+from valueq.qfunctions import Trainable
 from valueq.transitions import Transitions
-from valueq.values import Trainable
 
 
 class Backup:
@@ -48,7 +48,7 @@ class Greedy(Backup):
             picks = online.values(batch.next_obs)
         else:
             picks = self.loss.readout.values(outputs)
-        return self.loss.targets(batch, picks, outputs)
+        return self.loss.targets(batch.reward, batch.discount, picks, outputs, batch.next_legal)
 
     def keeps_trace(self, batch: Transitions, online: Trainable) -> Array:
         """An exploratory action ends the traces, as in Watkins's Q(lambda)."""

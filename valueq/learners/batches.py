@@ -1,5 +1,6 @@
 """Kinds of batch. Each turns the slots that a replay rule drew into transitions to learn from."""
 
+import functools
 from collections.abc import Callable
 from typing import Protocol
 
@@ -31,13 +32,7 @@ class Model(Protocol):
 
 def replayed(ring: Ring, size: int, n_step: int) -> Reader:
     """Reads transitions as they happened, each spanning up to `n_step` steps."""
-    batch = Transitions.zeros(size, ring.spaces)
-
-    def read(slots: Array) -> Transitions:
-        ring.read(slots, n_step, batch)
-        return batch
-
-    return read
+    return functools.partial(ring.read, n_step=n_step, batch=Transitions.zeros(size, ring.spaces))
 
 
 def with_bonus(ring: Ring, size: int, n_step: int, bonus: Novelty) -> Reader:

@@ -12,13 +12,13 @@ from valueq.compiled import Array
 from valueq.learners import batches
 from valueq.learners.dqn import GradientQ, Networks
 from valueq.learners.losses import require_plain
+from valueq.qfunctions import Saved, Trainable
+from valueq.qfunctions.blend import Blend
+from valueq.qfunctions.readout import Readout
 from valueq.replay import Replay
 from valueq.rewards import RewardSizes
 from valueq.settings import NonNegative, Positive, PositiveShare, Size
 from valueq.transitions import Transitions
-from valueq.values import Saved, Trainable
-from valueq.values.blend import Blend
-from valueq.values.readout import Readout
 
 # Slots this far apart share their bootstrap masks.
 MASKS = 4096
@@ -55,10 +55,13 @@ class Ensemble:
         q = self.trained.forward(distinct) + self.prior_scale * self.prior.outputs(distinct)
         return q.reshape(len(obs), -1)
 
-    def absorb(self, gradient: Array, lr: float, max_norm: float) -> None:
+    def backward(self, gradient: Array) -> None:
         # The loss is a mean over the members, and each should get the gradient it would get alone.
         by_observation = gradient.reshape(len(gradient) // self.members, -1)
-        self.trained.absorb(self.members * by_observation, lr, max_norm)
+        self.trained.backward(self.members * by_observation)
+
+    def apply_gradient(self, lr: float, max_norm: float) -> None:
+        self.trained.apply_gradient(lr, max_norm)
 
     def copy(self) -> Self:
         return replace(self, trained=self.trained.copy())
@@ -91,7 +94,7 @@ class Players:
         return self.ensemble.side_by_side(obs)[np.arange(len(obs)), self.playing]
 
 
-class MaskedReplay:
+class MaskedReplay(Replay):
     """Draws slots from `buffer`, and weighs each for every member by its bootstrap mask."""
 
     def __init__(self, buffer: Replay, masks: Array) -> None:
@@ -103,8 +106,9 @@ class MaskedReplay:
         slots, weights = self.buffer.sample(count)
         return slots, (weights[:, None] * self.masks[slots % MASKS]).ravel()
 
-    def reprioritize(self, slots: Array, errors: Array) -> None:
-        self.buffer.reprioritize(slots, np.abs(errors).reshape(len(slots), -1).mean(axis=1))
+    def reprioritize(self, slots: Array, priorities: Array) -> None:
+        if self.buffer.reprioritize:
+            self.buffer.reprioritize(slots, np.abs(priorities).reshape(len(slots), -1).mean(axis=1))
 
 
 @dataclass(kw_only=True)
@@ -119,6 +123,7 @@ class BootstrappedQ(GradientQ):
     reward_scale: Positive | Literal["auto"]
 
     STATE = (*GradientQ.STATE, "playing")
+    wants_episode_ends = True  # That is when another member takes over.
 
     def __post_init__(self) -> None:
         require_plain(self.loss, "An ensemble")
@@ -145,10 +150,7 @@ class BootstrappedQ(GradientQ):
 
         return read
 
-    def steps_wanted(self) -> int:
-        return 1  # A new member must take over as soon as an episode ends.
-
     def learn(self, block: Transitions) -> None:
-        for copy in block.copy[block.ended != 0]:
-            self.playing[copy] = self.rng.integers(self.members)
+        for env_index in block.env_index[block.ended != 0]:
+            self.playing[env_index] = self.rng.integers(self.members)
         super().learn(block)

@@ -6,15 +6,15 @@ from valueq.clock import Clock
 from valueq.explore.bonuses import Novelty
 from valueq.learners.batches import Model
 from valueq.learners.losses import Loss
+from valueq.qfunctions import Trainable
 from valueq.rewards import RewardSizes
 from valueq.transitions import Transitions
-from valueq.values import Trainable
 
 
 @dataclass
 class Calibration:
-    """Falls due before the first update, each time that the run has doubled in length, and as soon
-    as a reward is far beyond all earlier ones."""
+    """A learner calls `fit` once the clock has reached `next_step`, which doubles each time, and
+    as soon as the rewards have set more `records` than it has seen."""
 
     clock: Clock
     reward_sizes: RewardSizes
@@ -27,9 +27,6 @@ class Calibration:
 
     STATE = ("next_step", "records")
 
-    def is_due(self) -> bool:
-        return self.clock.step >= self.next_step or self.reward_sizes.records != self.records
-
     def fit(self, experience: Transitions) -> None:
         least_reward = self.bonus.size() if self.bonus else 0.0
         for net in self.nets:
@@ -40,4 +37,4 @@ class Calibration:
             self.model.calibrate(experience)
         if self.clock.step >= self.next_step:
             self.next_step = 2 * self.clock.step
-        self.records = self.reward_sizes.records
+        self.records = self.reward_sizes.records.item()

@@ -12,11 +12,10 @@ from valueq.bellman.targets import ENDLESS_FUTURE, future_steps
 from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.learners.losses import Atoms, Loss
+from valueq.qfunctions import Trainable
+from valueq.qfunctions.readout import Readout
 from valueq.rewards import RewardSizes
 from valueq.settings import Finite, Share
-from valueq.transitions import Transitions
-from valueq.values import Trainable
-from valueq.values.readout import Readout
 
 Support = tuple[float, float]
 # More of the targets than this outside the support is worth a warning.
@@ -47,10 +46,12 @@ class Categorical(Loss):
         assert self.readout.support
         return self.readout.support
 
-    def targets(self, batch: Transitions, picks: Array, next_outputs: Array) -> Array:
-        logits = next_outputs.reshape(*picks.shape, -1)
+    def targets(
+        self, reward: Array, discount: Array, picks: Array, outputs: Array, legal: Array
+    ) -> Array:
+        logits = outputs.reshape(*picks.shape, -1)
         targets, outside = distributions.categorical_targets(
-            batch.reward, batch.discount, picks, logits, batch.next_legal, *self.support
+            reward, discount, picks, logits, legal, *self.support
         )
         self.outside += outside
         self.counted += len(targets)
@@ -121,7 +122,8 @@ def _refit(net: Trainable, obs: Array, readout: Readout, old: Support, new: Supp
         for batch, masses in zip(batches, wanted, strict=True):
             excess = softmax(net.forward(batch).reshape(-1, atoms)) - masses
             gradient = (excess / len(excess)).astype(np.float32)
-            net.absorb(gradient.reshape(len(batch), -1), lr, math.inf)
+            net.backward(gradient.reshape(len(batch), -1))
+            net.apply_gradient(lr, math.inf)
             error += np.abs(excess @ np.arange(atoms)).mean() / REFIT_BATCHES
         if error <= REFIT_ERROR:
             break

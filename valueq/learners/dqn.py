@@ -1,7 +1,7 @@
 """DQN and its family: Q-learning by gradient steps on replayed batches."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -11,19 +11,18 @@ from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.explore.bonuses import Novelty
 from valueq.explore.dithering import Exploration
-from valueq.learners import Learner, Report, batches
+from valueq.learners import Learner, Report, batches, require_an_update
 from valueq.learners.backups import Backup, Greedy
-from valueq.learners.cadence import Cadence
 from valueq.learners.calibration import Calibration
 from valueq.learners.losses import Loss
 from valueq.learners.tally import Tally
 from valueq.learners.target_updates import TargetUpdate
+from valueq.qfunctions import Approximator, QFunction, Trainable
 from valueq.replay import Replay
 from valueq.rewards import RewardSizes
 from valueq.settings import Count, CountOrZero, Positive, Size
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
-from valueq.values import Approximator, QFunction, Trainable
 
 
 class Networks(NamedTuple):
@@ -62,8 +61,10 @@ class GradientQ(Learner):
     train_every: Count
     gradient_steps: Count
     refits: Count = 1
+    networks: list[Networks] = field(init=False)
+    calibration: Calibration = field(init=False)
 
-    STATE: ClassVar[tuple[str, ...]] = ("nets", "calibration", "tally", "rng", "updates")
+    STATE: ClassVar[tuple[str, ...]] = ("nets", "calibration", "tally", "rng", "updates", "lr_now")
 
     def update(self, online: Trainable, frozen: Trainable, picker: Trainable) -> None:
         """Takes one gradient step on one batch."""
@@ -78,26 +79,40 @@ class GradientQ(Learner):
         outputs = online.forward(batch.obs)
         loss, gradient, q, errors, priorities = self.loss(outputs, batch.action, targets, weights)
         self.tally.add(loss, q, errors, self.updates + 1)
-        online.absorb(gradient, self.learning_rate(), self.max_grad_norm or math.inf)
+        online.backward(gradient)
+        online.apply_gradient(self.lr_now, self.max_grad_norm or math.inf)
 
         # Larger errors may be replayed more often.
-        self.buffer.reprioritize(slots, priorities)
+        if self.buffer.reprioritize:
+            self.buffer.reprioritize(slots, priorities)
 
-        # Q_target <- (1 - tau) * Q_target + tau * Q. A hard update has tau 0, and at times 1.
-        if self.target and (tau := self.target.share(self.updates + 1)):
-            frozen.move_towards(online, tau)
+        # Every so often, Q_target <- (1 - tau) * Q_target + tau * Q.
+        if self.target and (self.updates + 1) % self.target.period == 0:
+            frozen.move_towards(online, self.target.tau)
 
     def learn(self, block: Transitions) -> None:
+        """Stores the block, and makes a burst of updates for each `train_every` steps."""
         self.buffer.ring.add(block)
         if self.bonus:
             self.bonus.observe(block)
-        due = self.cadence.due_now()
-        if due > self.updates and self.calibration.is_due():
-            self.calibration.fit(self.buffer.ring.filled())
+        step, every, calibration = self.clock.step, self.train_every, self.calibration
+        # Parallel environments may overshoot the last step; the updates do not.
+        due = min(self.burst * (step // every - self.warmup // every), self.total_updates)
         while self.updates < due:
+            if (
+                step >= calibration.next_step
+                or self.reward_sizes.records.item() > calibration.records
+            ):
+                calibration.fit(self.buffer.ring.filled())
+            if self.lr_schedule == "linear":
+                self.lr_now = self.lr * (1 - self.updates / self.total_updates)
             for networks in self.networks:
                 self.update(*networks)
             self.updates += 1
+
+    def steps_wanted(self) -> int:
+        step, every = self.clock.step, self.train_every
+        return (max(step, self.warmup) // every + 1) * every - step
 
     def act(self, obs: Array, legal: Array) -> Array:
         # Equal values make every rule uniform, which is what the warm-up should be.
@@ -110,8 +125,11 @@ class GradientQ(Learner):
                 "This backup needs the next action, which only a table keeps. Use algo=sarsa, "
                 "or backup=expected."
             )
-        burst = self.refits * self.gradient_steps
-        self.cadence = Cadence(self.clock, self.warmup, self.train_every, burst)
+        steps, every = self.clock.steps, self.train_every
+        require_an_update(steps, every, "algo.train_every", self.warmup)
+        self.burst = self.refits * self.gradient_steps
+        self.total_updates = self.burst * (steps // every - self.warmup // every)
+        self.lr_now = self.lr
         self.networks, self.actor = self.build_networks()
         self.online, self.frozen, _ = self.networks[0]
         self.nets = list({id(net): net for each in self.networks for net in each[:2]}.values())
@@ -143,21 +161,15 @@ class GradientQ(Learner):
             return batches.with_bonus(ring, self.batch_size, self.n_step, self.bonus)
         return read
 
-    def steps_wanted(self) -> int:
-        return self.cadence.steps_to_next()
-
     def share_left(self) -> float:
         """Returns the share of the run's updates that are still to come."""
-        return 1 - self.updates / self.cadence.total
-
-    def learning_rate(self) -> float:
-        return self.lr if self.lr_schedule == "constant" else self.lr * self.share_left()
+        return 1 - self.updates / self.total_updates
 
     def estimate(self) -> QFunction:
         return self.online.noiseless()
 
     def report(self) -> Report:
-        report = self.tally.report() | {"train/lr": self.learning_rate()}
+        report = self.tally.report() | {"train/lr": self.lr_now}
         for part in (self.explore, self.bonus, self.model):
             report |= part.report() if part else {}
         return report

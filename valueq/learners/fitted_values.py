@@ -3,26 +3,27 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from valueq.bellman.losses import td_loss
-from valueq.clock import Clock
 from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.learners.planning import Planner
 from valueq.mdp.finite import ORDINARY_RANGE
 from valueq.mdp.problem import Problem
 from valueq.mdp.solver import Solver
+from valueq.qfunctions import Approximator, Trainable, in_batches
+from valueq.qfunctions.features import as_matrix
+from valueq.qfunctions.linear import LinearQ
 from valueq.settings import Count, Positive, Size
 from valueq.spaces import Spaces
 from valueq.spaces.grid import Grid
 from valueq.transitions import Transitions
-from valueq.values import Approximator, Trainable, in_batches
-from valueq.values.features import as_matrix
-from valueq.values.linear import LinearQ
 
-NEURAL_DEFAULTS = {"lr": 3e-3, "batch_size": 256, "gradient_steps": 20}
+NEURAL_DEFAULTS: dict[str, Any] = {"lr": 3e-3, "batch_size": 256, "gradient_steps": 20}
 
 
 class FittedSolver(Solver):
@@ -66,26 +67,24 @@ class FittedPlanner(Planner):
         self.obs = Grid(self.spaces.observations).every_row()
         given = {key: getattr(self, key) for key in NEURAL_DEFAULTS if getattr(self, key)}
         if not isinstance(self.v, LinearQ):
-            vars(self).update(NEURAL_DEFAULTS | given)
             self.v.calibrate(_rewards_as_experience(self.problem, self.spaces, self.obs))
-            return FittedSolver(self.problem, tolerance, self.descend)
+            return FittedSolver(
+                self.problem, tolerance, partial(self.descend, **NEURAL_DEFAULTS | given)
+            )
         for key in given:
             raise UsageError(f"net=linear is fitted exactly, so algo.{key} needs net=standard.")
         return FittedSolver(self.problem, tolerance, _least_squares(self.v, self.obs))
 
-    def descend(self, targets: Array) -> Array:
-        assert self.lr and self.batch_size and self.gradient_steps
-        actions, weights = np.zeros(self.batch_size, np.int64), np.ones(self.batch_size)
-        lr = self.lr * _share_left(self.clock)
-        for rows in self.rng.integers(len(targets), size=(self.gradient_steps, self.batch_size)):
+    def descend(self, targets: Array, lr: float, batch_size: int, gradient_steps: int) -> Array:
+        """Takes gradient steps towards the targets, and returns the network's new values."""
+        actions, weights = np.zeros(batch_size, np.int64), np.ones(batch_size)
+        lr *= 1 - (self.clock.step - 1) / self.clock.steps
+        for rows in self.rng.integers(len(targets), size=(gradient_steps, batch_size)):
             outputs = self.v.forward(self.obs[rows])
             _, gradient, _, _ = td_loss(outputs, actions, targets[rows], weights, math.inf)
-            self.v.absorb(gradient, lr, math.inf)
+            self.v.backward(gradient)
+            self.v.apply_gradient(lr, math.inf)
         return in_batches(self.v, self.obs)[:, 0].astype(float)
-
-
-def _share_left(clock: Clock) -> float:
-    return 1 - (clock.step - 1) / clock.steps
 
 
 def _rewards_as_experience(problem: Problem, spaces: Spaces, obs: Array) -> Transitions:

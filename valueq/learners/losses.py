@@ -1,6 +1,7 @@
 """The `loss` group: what the outputs stand for, their targets, and the distance between the two."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -12,11 +13,10 @@ from valueq.bellman.losses import td_loss
 from valueq.bellman.targets import td_targets
 from valueq.compiled import Array
 from valueq.errors import UsageError
+from valueq.qfunctions import Trainable
+from valueq.qfunctions.readout import PLAIN, Readout
 from valueq.rewards import RewardSizes
 from valueq.settings import NonNegative, Positive
-from valueq.transitions import Transitions
-from valueq.values import Trainable
-from valueq.values.readout import PLAIN, Readout
 
 Atoms = Annotated[int, Meta(ge=2, le=4096, description="a whole number from 2 to 4096")]
 
@@ -28,8 +28,8 @@ class Loss:
     readout = PLAIN
     unit = 1.0  # The size of a typical reward. Priorities are measured in it.
 
-    def targets(self, batch: Transitions, picks: Array, next_outputs: Array) -> Array:
-        return td_targets(batch.reward, batch.discount, picks, next_outputs, batch.next_legal)
+    # From (reward, discount, picks, next outputs, next legal) to what the outputs regress onto.
+    targets: Callable[[Array, Array, Array, Array, Array], Array] = staticmethod(td_targets)
 
     def __call__(self, outputs: Array, actions: Array, targets: Array, weights: Array) -> Fit:
         """Returns the weighted mean loss, its gradient for `outputs`, and for each row Q(s, a),
@@ -88,11 +88,11 @@ class Quantile(Loss):
         self.levels = (np.arange(atoms) + 0.5) / atoms
         self.kappa = kappa
 
-    def targets(self, batch: Transitions, picks: Array, next_outputs: Array) -> Array:
-        quantiles = next_outputs.reshape(*picks.shape, -1)
-        return distributions.quantile_targets(
-            batch.reward, batch.discount, picks, quantiles, batch.next_legal
-        )
+    def targets(
+        self, reward: Array, discount: Array, picks: Array, outputs: Array, legal: Array
+    ) -> Array:
+        quantiles = outputs.reshape(*picks.shape, -1)
+        return distributions.quantile_targets(reward, discount, picks, quantiles, legal)
 
     def __call__(self, outputs: Array, actions: Array, targets: Array, weights: Array) -> Fit:
         quantiles = outputs.reshape(len(outputs), -1, len(self.levels))

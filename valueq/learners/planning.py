@@ -14,12 +14,12 @@ from valueq.learners.tally import HISTOGRAM_SAMPLES
 from valueq.mdp import reach
 from valueq.mdp.problem import Problem
 from valueq.mdp.solver import Solver
+from valueq.qfunctions import QFunction
+from valueq.qfunctions.features import OneHot
+from valueq.qfunctions.table import Table, just_below
 from valueq.settings import CountOrZero, Positive
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
-from valueq.values import QFunction
-from valueq.values.features import OneHot
-from valueq.values.table import Table, just_below
 
 # The default tolerance, as a share of an ordinary reward.
 RELATIVE_TOLERANCE = 1e-6
@@ -36,7 +36,7 @@ class Planner(Learner):
     sweeps: CountOrZero | None = 0
 
     STATE: ClassVar[tuple[str, ...]] = ("solver",)
-    NEEDS_DATA = False
+    need = "model"
 
     def __post_init__(self) -> None:
         if self.problem.undiscounted:
@@ -53,8 +53,9 @@ class Planner(Learner):
         self.updates = self.solver.iterations
         if not np.isfinite(self.solver.change.sum()):
             raise RunError(f"the values are not finite on iteration {self.updates}")
-        if self.solver.converged:
-            self.clock.finish()
+
+    def steps_wanted(self) -> int:
+        return 0 if self.solver.converged else 1
 
     def estimate(self) -> QFunction:
         q, legal = self.solver.q, self.problem.legal
@@ -83,8 +84,6 @@ class Planner(Learner):
                 f"Not converged after {solver.iterations:,} iterations: the error is up to "
                 f"{solver.error:.3g}, and algo.tolerance is {solver.tolerance:g}. {cure}"
             )
-        elif warning := self.problem.time_limit_warning(solver.q):
-            outcome["warning"] = warning
         return outcome
 
 

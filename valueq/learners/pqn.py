@@ -11,17 +11,16 @@ from valueq.clock import Clock
 from valueq.compiled import Array
 from valueq.explore.bonuses import Novelty
 from valueq.explore.dithering import Exploration
-from valueq.learners import Learner, Report
-from valueq.learners.cadence import Cadence
+from valueq.learners import Learner, Report, require_an_update
 from valueq.learners.calibration import Calibration
 from valueq.learners.losses import Loss, require_plain
 from valueq.learners.tally import Tally
 from valueq.machine import require_memory
+from valueq.qfunctions import Approximator, QFunction, in_batches
 from valueq.rewards import RewardSizes
 from valueq.settings import Positive, Share, Size
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions, record_type
-from valueq.values import Approximator, QFunction, in_batches
 
 _PERIOD = "algo.rollout_length x env.num_envs"
 
@@ -66,8 +65,8 @@ class ParallelQ(Learner):
         """Regresses Q onto the lambda-returns of one rollout, a batch at a time."""
         rewards = rollout.reward + self.bonus.rewards(rollout) if self.bonus else rollout.reward
         next_q = in_batches(self.online, rollout.next_obs)
-        targets = lambda_targets(rewards, rollout.discount, rollout.ended, rollout.copy, next_q,
-                                 rollout.next_legal, self.trace_decay)  # fmt: skip
+        targets = lambda_targets(rewards, rollout.discount, rollout.ended, rollout.env_index,
+                                 next_q, rollout.next_legal, self.trace_decay)  # fmt: skip
         batch, weights, lr = self.batch, np.ones(len(self.batch)), self.learning_rate()
         whole_batches = len(rollout) - len(rollout) % len(batch)
         for _ in range(self.epochs):
@@ -79,7 +78,8 @@ class ParallelQ(Learner):
                 )
                 self.updates += 1
                 self.tally.add(loss, q, errors, self.updates)
-                self.online.absorb(gradient, lr, self.max_grad_norm or math.inf)
+                self.online.backward(gradient)
+                self.online.apply_gradient(lr, self.max_grad_norm or math.inf)
 
     def learn(self, block: Transitions) -> None:
         self.rollout.bytes[self.filled : self.filled + len(block)] = block.bytes
@@ -88,8 +88,9 @@ class ParallelQ(Learner):
             self.bonus.observe(block)
         if self.filled >= self.period:
             rollout = self.rollout[: self.filled]
-            if self.calibration.is_due():
-                self.calibration.fit(rollout)
+            calibration, records = self.calibration, self.reward_sizes.records.item()
+            if self.clock.step >= calibration.next_step or records > calibration.records:
+                calibration.fit(rollout)
             self.update(rollout)
             self.filled, self.learned_from = 0, self.clock.step
 
@@ -100,7 +101,7 @@ class ParallelQ(Learner):
     def __post_init__(self) -> None:
         require_plain(self.loss, "Q(lambda)")
         self.period = self.rollout_length * self.copies
-        Cadence(self.clock, 0, self.period, 1, _PERIOD)  # Refuses a run too short for one rollout.
+        require_an_update(self.clock.steps, self.period, _PERIOD)
         room = self.period + self.copies
         require_memory(_PERIOD, room, record_type(self.spaces).itemsize)
         self.online = self.net.build(self.loss.readout)

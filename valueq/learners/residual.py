@@ -9,7 +9,7 @@ from valueq.bellman.losses import through_targets
 from valueq.errors import UsageError
 from valueq.learners.dqn import GradientQ
 from valueq.learners.losses import require_plain
-from valueq.values import Trainable
+from valueq.qfunctions import Trainable
 
 
 @dataclass(kw_only=True)
@@ -35,6 +35,7 @@ class ResidualQ(GradientQ):
         loss, gradient, q, errors, priorities = self.loss(here, batch.action, targets, weights)
         self.tally.add(loss, q, errors, self.updates + 1)
         next_gradient = through_targets(gradient, batch.discount, there, batch.next_legal)
-        gradient = np.concatenate([gradient, next_gradient])
-        online.absorb(gradient, self.learning_rate(), self.max_grad_norm or math.inf)
-        self.buffer.reprioritize(slots, priorities)
+        online.backward(np.concatenate([gradient, next_gradient]))
+        online.apply_gradient(self.lr_now, self.max_grad_norm or math.inf)
+        if self.buffer.reprioritize:
+            self.buffer.reprioritize(slots, priorities)

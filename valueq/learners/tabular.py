@@ -17,12 +17,13 @@ from valueq.learners.backups import Backup, Greedy
 from valueq.learners.table_updates import ACTING, FIRST, SECOND
 from valueq.learners.tally import Tally
 from valueq.learners.traces import Traces
+from valueq.qfunctions import QFunction
+from valueq.qfunctions.features import OneHot
+from valueq.qfunctions.table import Table, prefer_tried
 from valueq.replay.window import Window
 from valueq.settings import PositiveShare, Share, Size
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
-from valueq.values import QFunction, table
-from valueq.values.features import Features, OneHot
 
 
 @dataclass
@@ -36,7 +37,7 @@ class TabularQ(Learner):
     spaces: Spaces
     rng: np.random.Generator
     copies: int
-    features: Features
+    features: OneHot
     explore: Exploration
     gamma: Share
     lr: PositiveShare
@@ -52,13 +53,11 @@ class TabularQ(Learner):
     )  # fmt: skip
 
     def __post_init__(self) -> None:
-        if not isinstance(self.features, OneHot):
-            raise UsageError("A table takes features=one_hot. For others, use algo=linear_q.")
         if self.trace_decay and (self.double or self.n_step > 1):
             raise UsageError("algo.trace_decay needs a single table and algo.n_step=1.")
         layers = 5 if self.double else 3
-        self.tables = np.zeros((layers, *table.zeros(self.features, self.spaces, layers).shape))
-        self.views: list[Any] = [table.Table(self.features, layer) for layer in self.tables]
+        self.tables = np.zeros((layers, *Table.zeros(self.features, layers).q.shape))
+        self.views: list[Any] = [Table(self.features, layer) for layer in self.tables]
         self.acting = self.views[ACTING]
         self.traces = self.window = None
         if self.trace_decay:
@@ -114,7 +113,7 @@ class TabularQ(Learner):
 
     def estimate(self) -> QFunction:
         tried = self.tables[FIRST + 1 :: 2].sum(axis=0) > 0
-        return table.Table(self.acting.features, table.prefer_tried(self.acting.q, tried))
+        return Table(self.acting.features, prefer_tried(self.acting.q, tried))
 
     def report(self) -> Report:
         bonus = self.bonus.report() if self.bonus else {}

@@ -1,31 +1,27 @@
-"""How the target network follows the online one."""
+"""The `target` group: how the target network follows the online one."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
 
 from valueq.settings import Count, PositiveShare
 
 
-class TargetUpdate(Protocol):
-    def share(self, updates: int) -> float:
-        """The share of the online network to mix in after this many updates."""
-
-
 @dataclass
-class Hard:
-    """A copy every `period` updates (Mnih et al. 2015)."""
+class TargetUpdate:
+    """Every `period` updates, target <- (1 - tau) * target + tau * online."""
 
     period: Count
-
-    def share(self, updates: int) -> float:
-        return 0.0 if updates % self.period else 1.0
+    tau: PositiveShare
 
 
 @dataclass
-class Polyak:
-    """target <- (1 - tau) * target + tau * online, after every update."""
+class Hard(TargetUpdate):
+    """A copy every `period` updates (Mnih et al. 2015)."""
 
-    tau: PositiveShare
+    tau: float = field(default=1.0, init=False)
 
-    def share(self, updates: int) -> float:
-        return self.tau
+
+@dataclass
+class Polyak(TargetUpdate):
+    """A small share `tau` after every update."""
+
+    period: int = field(default=1, init=False)

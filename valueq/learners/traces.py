@@ -40,7 +40,7 @@ class Traces:
         `kept` says whether the traces pass each row's next action. Returns the sum of the errors.
         """
         fading = self.fading * (kept & (batch.ended == 0))
-        return _learn(*table, batch.obs, batch.action, batch.copy, targets, fading,
+        return _learn(*table, batch.obs, batch.action, batch.env_index, targets, fading,
                       self.pairs, self.weights, self.lengths)  # fmt: skip
 
     def cut_episodes(self) -> None:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from valueq.learners.dqn import GradientQ, Networks
-from valueq.values import QFunction
-from valueq.values.blend import Blend
+from valueq.qfunctions import QFunction
+from valueq.qfunctions.blend import Blend
 
 
 @dataclass(kw_only=True)

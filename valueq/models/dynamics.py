@@ -10,11 +10,11 @@ from valueq.bellman.softmax import softmax
 from valueq.compiled import Array, kernel
 from valueq.errors import RunError, UsageError
 from valueq.machine import Compute
+from valueq.nets import scaling
+from valueq.nets.neural import Neural
 from valueq.settings import Positive, Share, Widths
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
-from valueq.values import scaling
-from valueq.values.neural import Neural
 
 VARIANCE_MEMORY = 0.99
 
@@ -71,7 +71,8 @@ class Dynamics:
         self.loss = float(np.vdot(errors, errors)) / len(batch)
         if not math.isfinite(self.loss):
             raise RunError(f"the model's loss is {self.loss}")
-        self.net.absorb(errors / len(batch), self.lr * share_left, math.inf)
+        self.net.backward(errors / len(batch))
+        self.net.apply_gradient(self.lr * share_left, math.inf)
 
     def imagine(self, batch: Transitions) -> None:
         """Replaces each transition's outcome by a draw from the model."""

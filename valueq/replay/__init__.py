@@ -1,24 +1,50 @@
 """Storing transitions and drawing batches from them."""
 
-from typing import Protocol
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
 
 from valueq.compiled import Array
+from valueq.errors import RunError
 from valueq.replay.frames import FrameRing
 from valueq.replay.ring import Ring
+from valueq.settings import Count
 from valueq.spaces import Spaces
 
 
-class Replay(Protocol):
-    """Decides which of the ring's slots make up a batch."""
+@dataclass(eq=False)
+class Replay:
+    """The `buffer` group. It stores transitions in `ring`, and a rule draws slots from that.
 
-    ring: Ring
+    A rule of your own gives `draw`. One that depends on errors also defines
+    `reprioritize(slots, priorities)`, which gets the error of each slot just learned from.
+    """
+
+    spaces: Spaces
+    rng: np.random.Generator
+    capacity: Count
+    copies: int
+
+    STATE: ClassVar[tuple[str, ...]] = ("ring", "rng")
+    reprioritize: ClassVar[Callable[..., None] | None] = None
+
+    def __post_init__(self) -> None:
+        kind = FrameRing if self.spaces.observations.images else Ring
+        self.ring = kind(self.spaces, self.capacity, self.copies)
+
+    def draw(self, count: int) -> tuple[Array, Array]:
+        """Returns `count` slots below len(ring), and the importance weight of each."""
+        raise NotImplementedError
 
     def sample(self, count: int) -> tuple[Array, Array]:
-        """Slots, and the importance weight of each."""
-
-    def reprioritize(self, slots: Array, errors: Array) -> None:
-        """Takes the unweighted errors of a batch just learned from."""
-
-
-def ring_for(spaces: Spaces, capacity: int, copies: int) -> Ring:
-    return (FrameRing if spaces.observations.images else Ring)(spaces, capacity, copies)
+        """Returns what `draw` gives, checked. The built-in rules give this method directly."""
+        slots, weights = map(np.asarray, self.draw(count))
+        is_shaped = slots.shape == weights.shape == (count,) and slots.dtype.kind in "iu"
+        if not is_shaped or slots.min() < 0 or slots.max() >= len(self.ring):
+            raise RunError(
+                f"{type(self).__name__}.draw must give {count} whole numbers from 0 to "
+                f"{len(self.ring) - 1}, and as many weights"
+            )
+        return slots.astype(np.int64), weights.astype(float)

@@ -37,9 +37,7 @@ class FrameRing(Ring):
         self.frames: Any = np.zeros((self.span, self.frame_bytes), np.uint8)
         self.before = np.zeros(self.span, np.int64)
         self.chain = np.full(copies, NONE)  # Each copy's newest step, if the next can build on it.
-        self.first_obs: dict[
-            int, Array
-        ] = {}  # By step. One frame stands for all, if they are alike.
+        self.first_obs: dict[int, Array] = {}  # By step; one frame, if all are alike.
         self.whole_next_obs: dict[int, Array] = {}  # By step, where next_obs is no shift of obs.
         self._placed: Callable[[Array], Any] = np.asarray
         self._lean: dict[int, Transitions] = {}
@@ -75,7 +73,7 @@ class FrameRing(Ring):
     def add(self, block: Transitions) -> None:
         size = self.frame_bytes
         kinds = _link(self.before, self.chain, self.added, size, block.obs, block.next_obs,
-                      block.copy, block.ended)  # fmt: skip
+                      block.env_index, block.ended)  # fmt: skip
         for row, (is_first, is_unshifted) in enumerate(kinds.tolist()):
             step = self.added + row
             self.frames[step % self.span] = self._placed(block.next_obs[row, -size:])
@@ -94,16 +92,15 @@ class FrameRing(Ring):
         super().cut_episodes()
         self.chain.fill(NONE)
 
-    def read(self, slots: Array, n_step: int, batch: Transitions) -> Array:
-        lean = self._lean_block(len(slots))
-        last = super().read(slots, n_step, lean)
-        _transfer(lean, batch)
+    def read(self, slots: Array, n_step: int, batch: Transitions) -> Transitions:
+        lean = super().read(slots, n_step, self._lean_block(len(slots)))
+        last = _transfer(lean, batch).last_slots = lean.last_slots
         obs, next_obs = self._stacks(slots, after=False), self._stacks(last, after=True)
         if isinstance(obs, np.ndarray):
             batch.obs[:], batch.next_obs[:] = obs, next_obs
         else:
             batch.obs, batch.next_obs = obs, next_obs
-        return last
+        return batch
 
     def _stacks(self, slots: Array, after: bool) -> Any:
         """Returns the observation before, or after, the step in each slot."""
@@ -124,7 +121,7 @@ class FrameRing(Ring):
 
 
 def _transfer(source: Transitions, destination: Transitions) -> Transitions:
-    for name in ("reward", "discount", "action", "copy", "next_legal", "ended"):
+    for name in ("reward", "discount", "action", "env_index", "next_legal", "ended"):
         getattr(destination, name)[:] = getattr(source, name)
     return destination
 

@@ -1,40 +1,34 @@
 """Proportional prioritized replay (Schaul et al. 2016)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from valueq.clock import Clock, Ramp
+from valueq.clock import Clock, LinearSchedule
 from valueq.compiled import Array, kernel
-from valueq.replay import ring_for, sum_tree
-from valueq.settings import Count, Positive, Share
-from valueq.spaces import Spaces
+from valueq.replay import Replay, sum_tree
+from valueq.settings import Positive, Share
 
 
-class PrioritizedReplay:
+@dataclass(eq=False)
+class PrioritizedReplay(Replay):
     """Draws with probability P proportional to (|error| + floor)^alpha.
 
     The weights are (P / the batch's smallest P)^-beta, and beta rises to 1 over the run.
     A new transition gets the largest priority so far.
     """
 
-    STATE = ("ring", "rng", "beta", "tree", "largest", "admitted")
+    clock: Clock
+    alpha: Share
+    beta: Share
+    floor: Positive
 
-    def __init__(
-        self,
-        spaces: Spaces,
-        clock: Clock,
-        rng: np.random.Generator,
-        capacity: Count,
-        alpha: Share,
-        beta: Share,
-        floor: Positive,
-        copies: int = 1,
-    ) -> None:
-        self.ring = ring_for(spaces, capacity, copies)
-        self.rng = rng
-        self.alpha = alpha
-        self.beta = Ramp(clock, beta, final=1.0, fraction=1.0)
-        self.floor = floor
-        self.tree = sum_tree.empty(capacity)
+    STATE = (*Replay.STATE, "annealed_beta", "tree", "largest", "admitted")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.annealed_beta = LinearSchedule(self.clock, self.beta, final=1.0, fraction=1.0)
+        self.tree = sum_tree.empty(self.capacity)
         self.largest = 1.0
         self.admitted = 0
 
@@ -43,7 +37,7 @@ class PrioritizedReplay:
         if self.admitted < ring.added:
             _admit(self.tree, self.admitted, ring.added, ring.capacity, self.largest**self.alpha)
             self.admitted = ring.added
-        return _draw(self.tree, self.rng.random(count), self.beta.now())
+        return _draw(self.tree, self.rng.random(count), self.annealed_beta.now())
 
     def reprioritize(self, slots: Array, errors: Array) -> None:
         largest = _reprioritize(self.tree, slots, errors, self.floor, self.alpha)

@@ -52,33 +52,23 @@ class Ring:
 
     def add(self, block: Transitions) -> None:
         _write(self.stored.bytes, self.following, self.open_steps, self.added, block.bytes,
-               block.copy, block.ended)  # fmt: skip
+               block.env_index, block.ended)  # fmt: skip
         self.added += len(block.bytes)
 
     def cut_episodes(self) -> None:
         """The next step of each copy does not follow on from its last."""
         self.open_steps.fill(NONE)
 
-    def read(self, slots: Array, n_step: int, batch: Transitions) -> Array:
-        """Fills `batch` with transitions that start at `slots` and span up to `n_step` steps.
-
-        Returns the slot of each one's last step.
-        """
+    def read(self, slots: Array, n_step: int, batch: Transitions) -> Transitions:
+        """Fills `batch` with transitions that start at `slots` and span up to `n_step` steps."""
         stored = self.stored
         stored.bytes.take(slots, 0, batch.bytes, "clip")
-        if n_step == 1:
-            return slots
-        last = _fold(
-            stored.reward,
-            stored.discount,
-            self.following,
-            slots,
-            n_step,
-            batch.reward,
-            batch.discount,
-        )
-        _copy_outcomes(stored.bytes, last, self._outcome_offset, batch.bytes)
-        return last
+        batch.last_slots = slots
+        if n_step > 1:
+            batch.last_slots = _fold(stored.reward, stored.discount, self.following, slots, n_step,
+                                     batch.reward, batch.discount)  # fmt: skip
+            _copy_outcomes(stored.bytes, batch.last_slots, self._outcome_offset, batch.bytes)
+        return batch
 
 
 @kernel

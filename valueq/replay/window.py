@@ -29,7 +29,7 @@ class Window:
         Their `next_action` is NO_ACTION where none has been played.
         """
         ring, ready = self.ring, []
-        steps = zip(block.copy.tolist(), block.ended.tolist(), strict=True)
+        steps = zip(block.env_index.tolist(), block.ended.tolist(), strict=True)
         first = ring.added
         ring.add(block)
         for step, (copy, ended) in enumerate(steps, first):
@@ -49,7 +49,9 @@ class Window:
         if (batch := self._batches.get(len(slots))) is None:
             batch = self._batches[len(slots)] = Transitions.zeros(len(slots), ring.spaces)
             batch.next_action = np.empty(len(slots), np.int64)
-        for row, last in enumerate(ring.read(np.array(slots), self.n_step, batch).tolist()):
+        for row, last in enumerate(
+            ring.read(np.array(slots), self.n_step, batch).last_slots.tolist()
+        ):
             gap = ring.following.item(last)
             batch.next_action[row] = (
                 ring.stored.action[(last + gap) % ring.capacity] if gap else NO_ACTION

@@ -10,9 +10,9 @@ import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 
 from valueq.errors import UsageError
+from valueq.monitor.records import records_in
 from valueq.reports import labels
-from valueq.runs import folder as files
-from valueq.runs.records import records_in
+from valueq.run import folder as files
 
 CURVES = {"train/return": "return", "train/td_error": "TD error"}
 

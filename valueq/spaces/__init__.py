@@ -25,12 +25,16 @@ class Spaces:
         action_bins: int | None = None,
         horizon: int | None = None,
         wrappers: Sequence[str] = (),
+        stacked_frames: int = 1,
     ) -> None:
         self.wrappers = list(wrappers)
         self.observations = Observations(observation_space, horizon)
         self.actions = Actions(action_space, action_bins)
         # How many frames an observation stacks on its first axis, for replay to store each once.
-        self.stacked_frames = 1
+        first = self.observations.fields[0]
+        is_alone = first.size * first.dtype.itemsize == self.observations.width
+        is_stack = first.is_image and is_alone and first.shape[0] == stacked_frames
+        self.stacked_frames = stacked_frames if is_stack else 1
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -142,6 +142,7 @@ class Observations:
         is_vector = isinstance(space, spaces.Box) and space.shape == (self.width,)
         self._vector_shape = space.shape if is_vector else None
         self._whole_dtype = space.dtype if self.fields[0].whole else None
+        self.float_vector_shape = None if self.fields[0].whole else self._vector_shape
         self._states = int(space.n) if isinstance(space, spaces.Discrete) else 0
         self._first_state = self.fields[0].start
 

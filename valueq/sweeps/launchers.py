@@ -18,8 +18,8 @@ from valueq.config import overrides
 from valueq.config.composing import Composer
 from valueq.config.hydra_settings import HydraSettings, safe_name
 from valueq.errors import RunError, UsageError
-from valueq.runs import folder as files
-from valueq.runs.process import deferred_signals
+from valueq.run import folder as files
+from valueq.run.process import deferred_signals
 from valueq.sweeps.tasks import Jobs, Outcome, Task, attempt, sharing_cores
 
 log = logging.getLogger("valueq")

@@ -10,7 +10,7 @@ from valueq.config import overrides
 from valueq.config.composing import Composer
 from valueq.config.hydra_settings import HydraSettings, safe_name
 from valueq.errors import UsageError
-from valueq.runs.files import read_json, write_json
+from valueq.storage import read_json, write_json
 from valueq.sweeps.tasks import Outcome, Task, sharing_cores
 
 # Each job's config by its name, so that `resume` knows what is missing.

@@ -16,7 +16,7 @@ from typing import Any
 
 from valueq.errors import UsageError
 from valueq.machine import cores
-from valueq.runs.process import (
+from valueq.run.process import (
     Interrupted,
     deferred_signals,
     environment_variables,

@@ -14,8 +14,8 @@ from valueq.config import overrides
 from valueq.config.composing import Composer
 from valueq.config.hydra_settings import HydraSettings
 from valueq.errors import RunError, UsageError
-from valueq.runs import folder as files
-from valueq.runs.process import Interrupted
+from valueq.run import folder as files
+from valueq.run.process import Interrupted
 from valueq.sweeps import plan
 from valueq.sweeps.launchers import Launcher
 from valueq.sweeps.plan import PLAN, UNPLANNED, Planner

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from valueq.errors import RunError, UsageError
-from valueq.runs.folder import CONFIG
-from valueq.runs.process import environment_variables
+from valueq.run.folder import CONFIG
+from valueq.run.process import environment_variables
 
 
 @dataclass
@@ -44,7 +44,7 @@ def attempt(task: Task, on_progress: Callable[..., None] | None = None) -> Outco
     """Runs a task in this process. A failure is returned, not raised."""
     try:
         with environment_variables(task.environment):
-            from valueq.runs import training
+            from valueq.run import training
 
             if task.config is None or (task.again and (task.folder / CONFIG).exists()):
                 run = training.resume(task.folder, task.steps, on_progress)

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from valueq.clock import Clock, Ramp
+from valueq.clock import Clock, LinearSchedule
 from valueq.compiled import Array
 from valueq.rewards import RewardSizes
 from valueq.settings import Positive, PositiveShare
@@ -35,7 +35,7 @@ class Novelty(ABC):
 
     def __post_init__(self) -> None:
         start = AUTOMATIC_SCALE if isinstance(self.scale, str) else self.scale
-        self.weight = Ramp(self.clock, start, 0.0, self.fraction)
+        self.weight = LinearSchedule(self.clock, start, 0.0, self.fraction)
         self.paid, self.payments = 0.0, 0
 
     @abstractmethod

@@ -13,12 +13,12 @@ from valueq.compiled import Array, kernel
 from valueq.explore.bonuses import Novelty
 from valueq.explore.bonuses.whitening import Columns, Pixels
 from valueq.machine import Compute
+from valueq.nets import scaling
+from valueq.nets.engines.base import Engine
+from valueq.nets.neural import Neural
 from valueq.settings import Positive, Share, Size, Widths
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
-from valueq.values import scaling
-from valueq.values.engine import Engine
-from valueq.values.neural import Neural
 
 
 @dataclass
@@ -101,7 +101,7 @@ class Prediction(Novelty):
             self.scaled = True
         self._rescale(batch)
         self.pixels.update(batch.next_obs)
-        _track_returns(self.returns, self.moments, self.gamma, batch.copy, self.train(batch))
+        _track_returns(self.returns, self.moments, self.gamma, batch.env_index, self.train(batch))
 
     def _rescale(self, batch: Transitions) -> None:
         if outgrown := self.columns.outgrown(batch.next_obs):
@@ -125,7 +125,8 @@ class RND(Prediction):
     def train(self, batch: Transitions) -> Array:
         obs = self.pixels.whiten(batch.next_obs)
         predicted, wanted = self.predictor.forward(obs), self.fixed.outputs(obs)
-        self.predictor.absorb((predicted - wanted) / len(batch), self.lr, math.inf)
+        self.predictor.backward((predicted - wanted) / len(batch))
+        self.predictor.apply_gradient(self.lr, math.inf)
         return _mean_square(predicted, wanted)
 
 
@@ -152,12 +153,13 @@ class ICM(Prediction):
         here, there = np.split(self.encoder.forward(obs), 2)
         grad = softmax(self.inverse.forward(np.hstack([here, there]))).astype(np.float32)
         grad[np.arange(count), batch.action] -= 1
-        self.inverse.absorb(grad / count, self.lr, math.inf)
-        self.encoder.absorb(
-            np.vstack(np.hsplit(self.inverse.input_gradient(), 2)), self.lr, math.inf
-        )
+        self.inverse.backward(grad / count)
+        self.inverse.apply_gradient(self.lr, math.inf)
+        self.encoder.backward(np.vstack(np.hsplit(self.inverse.input_gradient(), 2)))
+        self.encoder.apply_gradient(self.lr, math.inf)
         predicted = self.ahead.forward(self._with_actions(here, batch))
-        self.ahead.absorb((predicted - there) / count, self.lr, math.inf)
+        self.ahead.backward((predicted - there) / count)
+        self.ahead.apply_gradient(self.lr, math.inf)
         return _mean_square(predicted, there)
 
     def _with_actions(self, features: Array, batch: Transitions) -> Array:

@@ -8,9 +8,9 @@ from valueq.compiled import Array, kernel
 from valueq.learners.lsvi.regression import Regression, Round
 from valueq.mdp.problem import Problem
 from valueq.models.counted import CountedModel
+from valueq.qfunctions import QFunction, table
+from valueq.qfunctions.features import OneHot
 from valueq.transitions import Transitions
-from valueq.values import QFunction, table
-from valueq.values.features import OneHot
 
 
 class CountRegression(Regression):
@@ -20,7 +20,7 @@ class CountRegression(Regression):
         self.features = features
         self.ridge = ridge
         self.model = CountedModel(features.grid, features.spaces.actions.count)
-        self.q = table.zeros(features, features.spaces, copies=6)
+        self.q = table.Table.zeros(features, copies=6).q
         self.before = self.q.copy()
         self.tried = np.zeros(self.model.legal.shape, bool)
         self._axes = features.grid.axes

@@ -6,7 +6,7 @@ import numpy as np
 
 from valueq.compiled import Array
 from valueq.machine import require_memory
-from valueq.values.features import EVERY, Features, as_matrix
+from valueq.qfunctions.features import EVERY, Features, as_matrix, encoded
 
 BLOCK = 512
 
@@ -20,7 +20,7 @@ class Encodings:
     def __init__(self, features: Features) -> None:
         self.features = features
         self.done = 0
-        self.held: tuple[Array, ...] = features.encode(features.spaces.observations.zeros(0))
+        self.held: tuple[Array, ...] = encoded(features, features.spaces.observations.zeros(0))
 
     def of(self, obs: Array) -> Any:
         if len(obs) > len(self.held[1]):
@@ -28,7 +28,7 @@ class Encodings:
             self.held = tuple(_with_room(each, 2 * len(obs)) for each in self.held)
         for first in range(self.done, len(obs), BLOCK):
             for held, new in zip(
-                self.held, self.features.encode(obs[first : first + BLOCK]), strict=True
+                self.held, encoded(self.features, obs[first : first + BLOCK]), strict=True
             ):
                 held[first : first + len(new)] = new
         self.done = len(obs) - len(obs) % BLOCK

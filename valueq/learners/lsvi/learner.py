@@ -10,23 +10,22 @@ from valueq.bellman.losses import td_loss
 from valueq.bellman.targets import td_targets
 from valueq.clock import Clock
 from valueq.compiled import Array
-from valueq.envs.source import Source
 from valueq.errors import RunError, UsageError
 from valueq.explore.dithering import Exploration
-from valueq.learners import Learner, Report
-from valueq.learners.cadence import Cadence
+from valueq.learners import Learner, Report, require_an_update
 from valueq.learners.lsvi.counts import CountRegression
 from valueq.learners.lsvi.regression import Regression, Round
 from valueq.learners.lsvi.ridge import RidgeRegression
 from valueq.learners.tally import Tally
 from valueq.mdp.problem import Problem
+from valueq.qfunctions import QFunction, in_batches
+from valueq.qfunctions.features import Features
+from valueq.qfunctions.table import has_cells
 from valueq.replay.ring import Ring
 from valueq.rewards import RewardSizes
 from valueq.settings import Count, NonNegative, Positive, Share
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
-from valueq.values import QFunction, in_batches
-from valueq.values.features import Features, OneHot
 
 DEFAULT_RIDGE = 1e-2
 PLAIN_SWEEPS = 2000
@@ -51,7 +50,6 @@ class LeastSquares(Learner):
     rng: np.random.Generator
     features: Features
     explore: Exploration
-    source: Source
     reward_sizes: RewardSizes
     copies: int
     gamma: Share
@@ -72,13 +70,12 @@ class LeastSquares(Learner):
         self.horizon = self.spaces.observations.horizon
         if bool(self.horizon) == bool(self.sweeps):
             raise UsageError("Set algo.sweeps or algo.horizon, which sweeps once for each step.")
-        if (self.optimism or self.noise) and not self.source.plays_episodes:
-            raise UsageError("Optimism and noise choose actions, so they need source=rollout.")
-        self.source.stops_at_ends = self.per_episode
+        self.need = "own actions" if self.optimism or self.noise else "transitions"
+        self.wants_episode_ends = self.per_episode
         if not self.per_episode:
-            Cadence(self.clock, 0, self.train_every, 1)  # Refuses a run too short for one round.
+            require_an_update(self.clock.steps, self.train_every, "algo.train_every")
         self.regression: Regression
-        if isinstance(self.features, OneHot):
+        if has_cells(self.features):
             self.regression = CountRegression(self.features, self.ridge or 0.0)
         else:
             ridge = DEFAULT_RIDGE if self.ridge is None else self.ridge

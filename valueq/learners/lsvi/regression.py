@@ -7,8 +7,8 @@ import numpy as np
 
 from valueq.bellman.targets import future_steps
 from valueq.compiled import Array
+from valueq.qfunctions import QFunction
 from valueq.transitions import Transitions
-from valueq.values import QFunction
 
 
 @dataclass

@@ -11,11 +11,11 @@ from valueq.errors import UsageError
 from valueq.learners.lsvi.encodings import BLOCK, Encodings
 from valueq.learners.lsvi.regression import Regression, Round
 from valueq.machine import require_memory
+from valueq.qfunctions import QFunction
+from valueq.qfunctions.features import EVERY, Features, as_matrix, encoded
+from valueq.qfunctions.linear import LinearQ
 from valueq.replay.distinct import DistinctTransitions
 from valueq.transitions import TERMINATED, Transitions
-from valueq.values import QFunction
-from valueq.values.features import EVERY, Features, as_matrix
-from valueq.values.linear import LinearQ
 
 MOST_FEATURES = 8192
 COVERAGE_SAMPLES = 128
@@ -70,7 +70,7 @@ class RidgeRegression(Regression):
         return self.data.size
 
     def fit(self, round: Round, rng: np.random.Generator) -> None:
-        self._absorb_pending(self.gram, self.inverse)
+        self._add_pending(self.gram, self.inverse)
         self.pending = self.pending[:0]
         if self.most_rows and self.data.size > self.most_rows:
             self._thin((self.most_rows + 1) // 2, rng)
@@ -92,13 +92,13 @@ class RidgeRegression(Regression):
 
     def norms(self, obs: Array) -> Array:
         """Returns sqrt(phi^T Gram^-1 phi) for each observation and action."""
-        return _norms(*self.features.encode(obs), self.inverse)
+        return _norms(*encoded(self.features, obs), self.inverse)
 
     def estimate(self, plain: Round | None) -> QFunction:
         if not plain:
             return self.q
         q, inverse = LinearQ.zeros(self.features, self.actions), self.inverse.copy()
-        self._absorb_pending(self.gram.copy(), inverse)  # The steps since the last round.
+        self._add_pending(self.gram.copy(), inverse)  # The steps since the last round.
         self._regress(plain, inverse, 0.0 * q.weights, q, q.copy())
         return q
 
@@ -112,11 +112,11 @@ class RidgeRegression(Regression):
     def previous(self) -> QFunction:
         return self.before
 
-    def _absorb_pending(self, gram: Array, inverse: Array) -> None:
+    def _add_pending(self, gram: Array, inverse: Array) -> None:
         new = self.data.rows()[self.pending]
         for action in np.unique(new.action):
             obs = new.obs[new.action == action]
-            _absorb(self.features, obs, gram[action], inverse[action])
+            _add_to_gram(self.features, obs, gram[action], inverse[action])
 
     def _thin(self, count: int, rng: np.random.Generator) -> None:
         """Samples rows by their leverage, which keeps the regression nearly as it was (Drineas et
@@ -124,8 +124,8 @@ class RidgeRegression(Regression):
         rows, counts = self.data.rows(), self.data.counts()
         leverage = np.empty(len(rows))
         for action, at in _blocks_by_action(rows.action):
-            encoded = self.features.encode(rows.obs[at])
-            leverage[at] = _norms(*encoded, self.inverse[action : action + 1])[:, 0] ** 2
+            phi = encoded(self.features, rows.obs[at])
+            leverage[at] = _norms(*phi, self.inverse[action : action + 1])[:, 0] ** 2
         surprise = np.abs(rows.reward - np.median(rows.reward))
         parts = counts * np.array([leverage, surprise, rows.ended == TERMINATED, 0 * counts + 1])
         totals = parts.sum(axis=1)
@@ -134,7 +134,7 @@ class RidgeRegression(Regression):
         self._forget_features()
         rows, counts = self.data.rows(), self.data.counts()
         for action, at in _blocks_by_action(rows.action):
-            indexes, values = self.features.encode(rows.obs[at])
+            indexes, values = encoded(self.features, rows.obs[at])
             phi = as_matrix(indexes, values * np.sqrt(counts[at, None]), self.features.size)
             self.gram[action] = self.gram[action] + phi.T @ phi
         self.inverse[:] = np.linalg.inv(self.gram)
@@ -187,7 +187,7 @@ class RidgeRegression(Regression):
 def _enough_rows(features: Features) -> int:
     """Returns how many rows pin down the weights, less where dense features make rows costly."""
     rows = max(ROWS_PER_WEIGHT * features.size * features.spaces.actions.count, FEWEST_ROWS)
-    indexes, _ = features.encode(features.spaces.observations.zeros(0))
+    indexes, _ = encoded(features, features.spaces.observations.zeros(0))
     return min(rows, MOST_DENSE_ROWS) if indexes is EVERY else rows
 
 
@@ -205,10 +205,10 @@ def _norms(indexes: Array, values: Array, inverses: Array) -> Array:
     return np.sqrt(np.column_stack(squares).clip(0))
 
 
-def _absorb(features: Features, obs: Array, gram: Array, inverse: Array) -> None:
+def _add_to_gram(features: Features, obs: Array, gram: Array, inverse: Array) -> None:
     """Adds Phi^T Phi to `gram` and updates `inverse`, by Woodbury's identity if rows are few."""
     for first in range(0, len(obs), BLOCK):
-        phi = as_matrix(*features.encode(obs[first : first + BLOCK]), features.size)
+        phi = as_matrix(*encoded(features, obs[first : first + BLOCK]), features.size)
         gram[:] = gram + phi.T @ phi  # With a sparse product, += would make a new array.
     if len(obs) > min(len(gram) // 2, BLOCK):
         inverse[:] = np.linalg.inv(gram)

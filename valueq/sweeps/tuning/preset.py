@@ -6,8 +6,8 @@ from typing import Any
 
 from valueq.config import catalog, overrides
 from valueq.config.composing import Composer
-from valueq.runs.files import replacing
-from valueq.runs.folder import config_text
+from valueq.run.folder import config_text
+from valueq.storage import replacing
 
 NAME = "best"
 FILE = Path("conf", "tuned", f"{NAME}.yaml")

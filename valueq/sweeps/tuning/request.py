@@ -9,9 +9,9 @@ from valueq.config import catalog, files, overrides
 from valueq.config.composing import Composer, name_of
 from valueq.config.hydra_settings import Mode
 from valueq.errors import UsageError
-from valueq.runs.files import read_json
-from valueq.runs.folder import flatten
+from valueq.run.folder import flatten
 from valueq.settings import Seed, Size, checked
+from valueq.storage import read_json
 from valueq.sweeps.tuning import REQUEST
 
 BUDGET = {"trials": 30, "seeds": 3, "confirm": 10}

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from valueq.config.composing import Composer
 from valueq.errors import UsageError
-from valueq.runs import folder as files
-from valueq.runs.files import write_json
-from valueq.runs.process import Interrupted, environment_variables
+from valueq.run import folder as files
+from valueq.run.process import Interrupted, environment_variables
+from valueq.storage import write_json
 from valueq.sweeps.plan import PLAN
 from valueq.sweeps.pool import Pool
 from valueq.sweeps.tasks import Jobs, Outcome, Task, sharing_cores
@@ -47,7 +47,7 @@ class Search:
             self._task([f"{key}=1"])
         start = self._task([])
         with environment_variables(start.environment):
-            from valueq.runs.training import check
+            from valueq.run.training import check
 
             check(start.config or {})
 

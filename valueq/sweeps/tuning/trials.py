@@ -13,7 +13,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, Trial, TrialState
 
 from valueq.errors import UsageError
-from valueq.runs.folder import CHECKPOINT
+from valueq.run.folder import CHECKPOINT
 from valueq.sweeps.pool import Pool
 from valueq.sweeps.tasks import Jobs, Outcome, Task
 from valueq.sweeps.tuning import space

@@ -1,0 +1,1 @@
+"""Watching a run, which never changes it: curves, evaluation and exact figures."""

@@ -1,0 +1,71 @@
+"""A Q-network as a torch module: it owns the weights, and is what gets saved and exported."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from valueq.compiled import Array
+from valueq.nets import scaling
+from valueq.nets.inputs import Inputs
+from valueq.nets.modules import Pairs, StackedLinear, can_rescale_inputs
+from valueq.spaces import Observations
+
+LINEAR_LAYERS = (nn.Linear, StackedLinear)
+
+
+class Network(nn.Module):
+    """inputs -> layers, times `unit`.
+
+    The layers work on values of about a reward's size, and `unit` turns them into the
+    environment's units. A change of scale at either end is folded into the layer beside it, so
+    what has been learned stays as it is (after Pop-Art, van Hasselt et al. 2016).
+    """
+
+    unit: Tensor
+    unit_fitted: Tensor
+
+    def __init__(self, inputs: Inputs, layers: list[nn.Module], outputs: int) -> None:
+        super().__init__()
+        self.inputs = inputs
+        self.layers = nn.Sequential(*layers)
+        self.outputs = outputs
+        self.register_buffer("unit", torch.tensor(1.0))
+        self.register_buffer("unit_fitted", torch.tensor(0.0))
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        return self.layers(self.inputs(*parts)).reshape(-1, self.outputs) * self.unit
+
+    @torch.no_grad()
+    def fit_inputs(self, obs: Array, observations: Observations) -> None:
+        inputs = self.inputs
+        first: Any = next(layer for layer in self.layers if not isinstance(layer, Pairs))
+        if not len(inputs.quantities) or (inputs.fitted and not can_rescale_inputs(first, self)):
+            return
+        fit = scaling.input_scales(observations.columns(obs), observations)
+        centre, spread = (torch.from_numpy(array).to(inputs.scales) for array in fit)
+        old_centre, old_gain = inputs.scales.clone()
+        if inputs.fitted:
+            outgrown = spread * old_gain > scaling.OUTGROWN_INPUT
+            centre, spread = (
+                centre.where(outgrown, old_centre),
+                spread.where(outgrown, 1 / old_gain),
+            )
+            weight = first.weight[..., : len(inputs.quantities)]
+            first.bias += weight @ ((centre - old_centre) * old_gain)[inputs.quantities]
+            weight *= (spread * old_gain)[inputs.quantities]
+        inputs.scales.copy_(torch.stack([centre, 1 / spread]))
+        inputs.fitted.fill_(1)
+
+    @torch.no_grad()
+    def fit_unit(self, rewards: Array, least: float) -> None:
+        present = float(self.unit)
+        if unit := scaling.value_unit(rewards, least, present if self.unit_fitted else None):
+            head = next(
+                layer for layer in reversed(self.layers) if isinstance(layer, LINEAR_LAYERS)
+            )
+            # What was learned before any reward has no unit, so it takes on the new one.
+            for weights in head.parameters() if self.unit_fitted else ():
+                weights.mul_(present / unit)
+            self.unit.fill_(unit)
+            self.unit_fitted.fill_(1)

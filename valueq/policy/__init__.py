@@ -1,0 +1,1 @@
+"""A trained policy: acting with it, saving and loading it, and exporting it."""

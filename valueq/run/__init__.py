@@ -1,0 +1,1 @@
+"""A run from start to finish: its parts, its folder and its checkpoints."""

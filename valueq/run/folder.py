@@ -1,0 +1,128 @@
+"""The files in a run's folder."""
+
+import functools
+import platform
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+import valueq
+from valueq import yaml_files
+from valueq.errors import UsageError
+from valueq.run import migrations
+from valueq.storage import read_json, replacing
+
+CONFIG, RESULT, TRACEBACK, LOCK = "config.yaml", "result.json", "traceback.txt", ".lock"
+POLICY, BEST, CHECKPOINT = "policy.safetensors", "best.safetensors", "checkpoint.safetensors"
+EXTENSION = "extension"
+_VERSIONED = ("gymnasium", "hydra-core", "numba", "numpy", "scipy", "tensorboard", "torch")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's folder, and the contents of its result.json."""
+
+    dir: Path
+    result: dict[str, Any]
+
+
+class _ConfigDumper(yaml.SafeDumper):
+    """Quotes text that Hydra would read back as something else, such as "1e5"."""
+
+    def represent_text(self, text: str) -> yaml.Node:
+        style = "'" if text[:1] in tuple("+-.0123456789") else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_ConfigDumper.add_representer(str, _ConfigDumper.represent_text)
+
+
+def config_text(config: dict[str, Any]) -> str:
+    return yaml.dump(config, Dumper=_ConfigDumper, sort_keys=False, allow_unicode=True)
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Keeps other processes from running in the folder. A killed process holds nothing."""
+    lock = FileLock(folder / LOCK, blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise UsageError(f"Another process is running in {folder}.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write a run to {folder}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def require_unused(folder: Path) -> None:
+    if (folder / CONFIG).exists():
+        raise UsageError(
+            f"{folder} already holds a run, and a run never overwrites another. Choose another "
+            f"hydra.run.dir, or go on with: valueq resume {shlex.quote(str(folder))}"
+        )
+    for name in (RESULT, POLICY, BEST, CHECKPOINT, TRACEBACK, EXTENSION):
+        if (folder / name).exists():
+            raise UsageError(
+                f"{folder} already holds {name}, which a run would overwrite. Move it away, or "
+                "choose another folder."
+            )
+
+
+def write_config(folder: Path, config: dict[str, Any]) -> None:
+    with replacing(folder / CONFIG) as partial:
+        partial.write_text(config_text(config), encoding="utf-8")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    path = folder / CONFIG
+    if not path.is_file():
+        raise UsageError(f"{folder} is not a run's folder: it has no {CONFIG}.")
+    config = yaml_files.parse(path.read_bytes(), path)
+    if not isinstance(config, dict) or not {"choices", "env", "algo"} <= config.keys():
+        raise UsageError(f"{path} is not the config of a valueq run.")
+    return migrations.config(config)
+
+
+def read_result(folder: Path) -> dict[str, Any] | None:
+    """None for a run that is still going, or was killed."""
+    if not (folder / RESULT).is_file():
+        return None
+    result = read_json(folder / RESULT)
+    if not isinstance(result, dict) or "status" not in result:
+        raise UsageError(f"{folder / RESULT} is not the result of a valueq run.")
+    return result
+
+
+def finished_result(folder: Path) -> dict[str, Any] | None:
+    """Returns the result of a run that has nothing left to do, and otherwise None."""
+    result = read_result(folder)
+    is_finished = result and result["status"] == "finished"
+    return result if is_finished and not (folder / EXTENSION).exists() else None
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    packages = {name: metadata.version(name) for name in _VERSIONED}
+    return {"valueq": valueq.__version__, "python": platform.python_version(), **packages}
+
+
+def flatten(
+    config: Mapping[str, Any], prefix: str = "", with_targets: bool = False
+) -> Iterator[tuple[str, Any]]:
+    """Yields settings named as on the command line: `algo` for the choice, `algo.lr` for a key."""
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, "" if key == "choices" else f"{prefix}{key}.", with_targets)
+        elif with_targets or key != "_target_":
+            yield f"{prefix}{key}", value if isinstance(value, int | float | str) else str(value)

@@ -1,0 +1,160 @@
+"""Everything that a run needs, built from its config. Mistakes surface here, before training."""
+
+import logging
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import gymnasium as gym
+
+from valueq.clock import Clock
+from valueq.config.assembly import Assembly, Config
+from valueq.envs.finite import model_of
+from valueq.envs.generators import borrowed
+from valueq.envs.instances import Instances
+from valueq.envs.making import EnvRecipe
+from valueq.errors import UsageError
+from valueq.learners import Learner
+from valueq.machine import Compute
+from valueq.mdp.problem import Problem
+from valueq.monitor.evaluation import EvalSettings, Evaluator
+from valueq.monitor.exact import Truth
+from valueq.monitor.monitor import Monitor, Tracker
+from valueq.qfunctions.features import OneHot, Scaled
+from valueq.rewards import RewardSizes
+from valueq.settings import Count, CountOrZero, Seed, Share, Size, checked
+from valueq.sources import Source
+from valueq.spaces.grid import MOST_CELLS
+from valueq.spaces.resolution import Range
+
+log = logging.getLogger("valueq")
+
+_RUN_SETTINGS: dict[str, Any] = {
+    "seed": Seed,
+    "steps": Count,
+    "device": Literal["auto", "cpu", "cuda"],
+    "engine": Literal["auto", "torch"],
+    "threads": Size | None,
+    "log_every": Count | None,
+}
+_RUN_SECTIONS = {"choices", "env", "eval", "checkpoint"}
+
+
+@dataclass
+class CheckpointSettings:
+    every: CountOrZero | None
+
+
+class Parts:
+    """A run's parts. `cleanup` closes the environments and gives back the global generators."""
+
+    def __init__(self, config: Config, cleanup: ExitStack) -> None:
+        find_modules_in_working_directory()
+        settings = {key: checked(key, config.get(key), kind) for key, kind in _RUN_SETTINGS.items()}
+        self.config = config | settings
+        self.clock = Clock(settings["steps"])
+        self.compute = Compute(settings["engine"], settings["device"], settings["threads"])
+        cleanup.enter_context(borrowed(settings["seed"]))
+        provided: dict[str, Any] = {
+            name: lambda name=name: getattr(self, name)
+            for name in ("clock", "compute", "env", "instances", "recipe", "spaces", "problem")
+        }
+        provided["known_mdp"] = lambda: self.known_problem and self.known_problem.mdp
+        provided["copies"] = lambda: self.recipe.num_envs
+        provided["reward_sizes"] = RewardSizes
+        assembly = Assembly(self.config, settings["seed"], provided)
+
+        self.eval: EvalSettings = assembly.build("eval", config.get("eval"), EvalSettings)
+        self.checkpoint = assembly.build("checkpoint", config.get("checkpoint"), CheckpointSettings)
+        self.recipe: EnvRecipe = assembly.build("env", config.get("env"), EnvRecipe)
+        horizon = (
+            assembly.from_algo("horizon", Size | None) if "horizon" in config["algo"] else None
+        )
+        self.gamma = assembly.from_algo("gamma", Share)
+        self.instances = Instances(self.recipe, settings["seed"])
+        cleanup.callback(self.instances.close)
+        self.spaces = self.recipe.spaces_of(self.env, horizon)
+        for name in self.spaces.observations.texts:
+            log.info(f"The {name} is text, so the policy does without it.")
+        self.instances.examine(self.spaces)
+        if self.instances.exclusive:
+            _ = self.known_problem  # Reading it later would displace the training instance.
+        self.source: Source = assembly.part("source")
+        cleanup.callback(self.source.close)
+        self.learner: Learner = assembly.part("algo")
+        assembly.refuse_unused(_RUN_SETTINGS.keys() | _RUN_SECTIONS)
+        self.has_network = "compute" in assembly.parts
+        self.reward_sizes: RewardSizes | None = assembly.parts.get("reward_sizes")
+        sections = {name: part for name, part in assembly.parts.items() if name not in provided}
+        self.named = {"clock": self.clock, "reward_sizes": self.reward_sizes, **sections}
+        self._refuse_ignored()
+        threads_wanted = getattr(assembly.parts.get("net"), "threads_wanted", lambda: 1)
+        self.config["threads"] = self.compute.threads or threads_wanted()
+        seed = int(assembly.generator("eval").integers(2**31))
+        self.evaluator = Evaluator(self.instances.fresh, self.spaces, seed, self.eval.max_steps)
+        truth = Truth(self.known_problem, self.spaces) if self.known_problem else None
+        checks = self._checks(sections.get("features"))
+        self.monitor = Monitor(
+            self.spaces,
+            self.clock,
+            self.source,
+            self.learner,
+            self.evaluator,
+            self.eval,
+            truth,
+            checks,
+        )
+
+    @property
+    def env(self) -> gym.Env:
+        """The first copy's environment."""
+        return self.instances.first
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The known model. Raises UsageError if there is none."""
+        try:
+            with self.instances.fresh() as env:
+                mdp = model_of(env)
+        except UsageError as error:
+            raise UsageError(
+                f"This needs the model of {self.recipe.id}. {error} Use an environment with one, "
+                "such as FrozenLake-v1 or an .npz file, or a method that learns from samples, "
+                "such as algo=q_learning or algo=ddqn."
+            ) from None
+        horizon = self.spaces.observations.horizon
+        if mdp.states * (horizon or 1) > 4 * MOST_CELLS:
+            raise UsageError(f"States times algo.horizon must be at most {4 * MOST_CELLS:,}.")
+        return Problem(mdp, self.gamma, horizon)
+
+    @cached_property
+    def known_problem(self) -> Problem | None:
+        try:
+            return None if self.recipe.clip_rewards else self.problem
+        except UsageError:
+            return None
+
+    def _checks(self, features: object) -> list[Tracker]:
+        """Returns what stops the run on an observation that the features would silently clip.
+
+        Some stock environments, such as LunarLander, stray beyond their bounds now and then.
+        """
+        if self.instances.is_stock or not isinstance(features, OneHot | Scaled):
+            return []
+        bounds = Range(self.spaces.observations, features.low, features.high)
+        return [lambda block: bounds.check(block.obs)]
+
+    def _refuse_ignored(self) -> None:
+        self.source.check_serves(self.learner.need)
+        for key, plain in (("device", "cpu"), ("engine", "auto")):
+            if self.config[key] not in ("auto", plain) and not self.has_network:
+                raise UsageError(f"{key}={self.config[key]} is for networks; this run has none.")
+
+
+def find_modules_in_working_directory() -> None:
+    """Last on the path, so that a file there cannot stand in for an installed package."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))

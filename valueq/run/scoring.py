@@ -1,0 +1,120 @@
+"""Scoring a saved policy in its run's environment."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from valueq.envs.episode import Episode
+from valueq.envs.making import EnvRecipe
+from valueq.errors import UsageError, missing_extra
+from valueq.monitor.evaluation import Evaluator, Score
+from valueq.policy import policy_file
+from valueq.policy.acting import Policy
+from valueq.run.folder import CONFIG, read_config
+from valueq.run.parts import find_modules_in_working_directory
+from valueq.settings import Count, Seed, checked
+from valueq.storage import replacing
+
+MOST_FRAMES = 10_000
+_SPACES = ("observations", "actions", "action_bins")
+
+
+def score_run(
+    folder: Path,
+    episodes: Any = 100,
+    seed: Any = 0,
+    which: Any = "final",
+    video: Any = None,
+    trust: Any = False,
+) -> Score:
+    """Plays a run's policy on a new instance of its environment, and films it if asked."""
+    episodes, seed = checked("episodes", episodes, Count), checked("seed", seed, Seed)
+    config = read_config(folder)
+    policy = open_policy(folder, which, trust)
+    recipe = EnvRecipe(**config["env"])
+    with ExitStack() as cleanup:
+        make = recipe.factory(config["seed"], **{"render_mode": "rgb_array"} if video else {})
+        env = cleanup.enter_context(make(0))
+        now = recipe.spaces_of(env, policy.spaces.observations.horizon)
+        if any(now.describe()[key] != policy.spaces.describe()[key] for key in _SPACES):
+            raise UsageError(f"The spaces of {recipe.id} have changed since this run was trained.")
+        watch = cleanup.enter_context(_recording(Path(str(video)), env)) if video else None
+        evaluator = Evaluator(
+            lambda: nullcontext(env), policy.spaces, seed, config["eval"]["max_steps"]
+        )
+        return evaluator.score(policy.q, episodes, watch=watch)
+
+
+def open_policy(run: Path, which: Any, trust: Any) -> Policy:
+    """Loads a policy for a command. With `trust`, its own code may be in the working directory."""
+    find_modules_in_working_directory()
+    return policy_file.load(run, which, trust=checked("trust", trust, bool))
+
+
+def wrappers_of(policy: Policy, run: Path) -> list[str]:
+    """Returns the wrappers that the policy was trained through, from its file or run's config."""
+    if policy.spaces.wrappers or not (run / CONFIG).is_file():
+        return policy.spaces.wrappers
+    wrappers = read_config(run)["env"].get("wrappers", [])
+    return [each if isinstance(each, str) else each["_target_"] for each in wrappers]
+
+
+def interval(returns: list[float]) -> tuple[float, float] | None:
+    """Student's 95% interval for the mean."""
+    from scipy.special import stdtrit
+
+    if len(returns) < 2:
+        return None
+    half = stdtrit(len(returns) - 1, 0.975) * np.std(returns, ddof=1) / np.sqrt(len(returns))
+    return float(np.mean(returns) - half), float(np.mean(returns) + half)
+
+
+@contextmanager
+def _recording(path: Path, env: Any) -> Iterator[Callable[[Episode], None]]:
+    """Yields a function that adds a frame to the video at each step of the first episode."""
+    if path.suffix.lower() not in (".gif", ".mp4") or not path.parent.is_dir():
+        raise UsageError(f"video must be a .gif or .mp4 in a folder that exists, not {path}.")
+    if "rgb_array" not in env.metadata.get("render_modes", ()):
+        raise UsageError("This environment cannot render to rgb_array, so there is no video.")
+    try:
+        import imageio_ffmpeg
+    except ImportError:
+        raise missing_extra("video=", "video") from None
+
+    def frame() -> np.ndarray:
+        pixels = np.asarray(env.render())
+        return np.ascontiguousarray(pixels * 255 if pixels.dtype.kind == "f" else pixels, np.uint8)
+
+    is_gif = path.suffix.lower() == ".gif"
+
+    def start(partial: Path, first: np.ndarray) -> Any:
+        writer = imageio_ffmpeg.write_frames(
+            str(partial.absolute()),
+            first.shape[1::-1],
+            fps=env.metadata.get("render_fps") or 30,
+            codec="gif" if is_gif else "libx264",
+            pix_fmt_out="pal8" if is_gif else "yuv420p",
+            macro_block_size=1 if is_gif else 2,
+            ffmpeg_log_level="error",
+            output_params=["-f", "gif", "-vf", _PALETTE] if is_gif else ["-f", "mp4"],
+        )
+        writer.send(None)
+        return writer
+
+    with replacing(path) as partial, ExitStack() as cleanup:
+        writer: Any = None
+
+        def watch(episode: Episode) -> None:
+            nonlocal writer
+            if episode.number == 1 and episode.length < MOST_FRAMES:
+                pixels = frame()
+                writer = writer or cleanup.enter_context(closing(start(partial, pixels)))
+                writer.send(pixels)
+
+        yield watch
+
+
+_PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"

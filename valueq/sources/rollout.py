@@ -1,0 +1,151 @@
+"""Transitions from acting in the environment."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from statistics import fmean
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from valueq.clock import Clock
+from valueq.envs.instances import Instances
+from valueq.envs.making import EnvRecipe
+from valueq.errors import UsageError
+from valueq.settings import Share
+from valueq.sources import Source
+from valueq.sources.copies import Copies, Lockstep
+from valueq.sources.witnesses import Witnesses
+from valueq.spaces import Spaces
+from valueq.transitions import Actor, Transitions
+
+# These bound a block's memory, and the wait for a progress report or a stop.
+LONGEST_BLOCK, LONGEST_BLOCK_SECONDS = 256, 1.0
+# With fewer copies, a vector step costs more than stepping each.
+NATIVE_FROM = 8
+
+
+class Rollout(Source):
+    """Plays episode after episode, in one copy of the environment or several."""
+
+    def __init__(
+        self,
+        instances: Instances,
+        recipe: EnvRecipe,
+        spaces: Spaces,
+        clock: Clock,
+        rng: np.random.Generator,
+        gamma: Share,
+    ) -> None:
+        self.clock = clock
+        self.clip_rewards = recipe.clip_rewards
+        self.instances = instances
+        seed = int(rng.integers(2**31))
+        with ExitStack() as cleanup:
+            self.envs = _copies(instances, recipe, spaces, gamma, seed, cleanup)
+            cleanup.callback(self.envs.close)
+            self._cleanup = cleanup.pop_all()
+        # Whether evaluation needs the one instance that training is using.
+        self.lends_its_instance = instances.exclusive and isinstance(self.envs, Lockstep)
+        self.witnesses = Witnesses(instances, spaces, seed)
+        self._buffer = Transitions.zeros(max(LONGEST_BLOCK, 32 * recipe.num_envs), spaces)
+        self._room = len(self._buffer) - recipe.num_envs + 1
+        self._broke_episodes = False
+        self._blocks: dict[int, Transitions] = {}  # Views of the buffer, by their length.
+
+    def collect(self, act: Actor, steps: int, by_episode: bool = False) -> Transitions:
+        clock, envs, buffer, rows = self.clock, self.envs, self._buffer, 0
+        deadline = time.monotonic() + LONGEST_BLOCK_SECONDS if steps > 1 else 0
+        while rows < steps and rows < self._room:
+            count = envs.step(act, buffer, rows)
+            clock.step += count
+            rows += count
+            if by_episode and any(buffer.ended[rows - count : rows].tobytes()):
+                break
+            if deadline and rows and time.monotonic() > deadline:
+                break
+        if (block := self._blocks.get(rows)) is None:
+            block = self._blocks[rows] = buffer[:rows]
+        if self.clip_rewards:
+            np.clip(block.reward, -1, 1, out=block.reward)
+        return block
+
+    def report(self) -> dict[str, float]:
+        finished, info = self.envs.drain()
+        report = {}
+        for key, values in info.items():
+            numbers = np.array(values, float)
+            if len(finite := numbers[np.isfinite(numbers)]):
+                report[f"info/{key}"] = float((finite / len(finite)).sum())
+        if finished:
+            scores, lengths = zip(*finished, strict=True)
+            report |= {"train/return": fmean(scores), "train/episode_length": fmean(lengths)}
+        return report
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Lends out a simulator's one instance, and afterwards replays the episode in progress."""
+        state = self.envs.state() if self.lends_its_instance else None
+        self._broke_episodes = False
+        yield
+        if state is not None:
+            self._resume(state)
+
+    def broke_episodes(self) -> bool:
+        return self._broke_episodes
+
+    def state(self) -> dict[str, Any]:
+        envs = self.envs.state()
+        self.witnesses.renew(self.envs.recordings(), self.clock.step)
+        return {"envs": envs, "witnesses": self.witnesses.recordings}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Raises UsageError if the environment's rewards have changed."""
+        self.witnesses.check(state.get("witnesses", []))
+        self._resume(state["envs"])
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _resume(self, state: Any) -> None:
+        if self.lends_its_instance and isinstance(self.envs, Lockstep):
+            self.envs.episodes[0].use(self.instances.first)
+        self._broke_episodes = not self.envs.restore(state)
+
+
+def _copies(
+    instances: Instances,
+    recipe: EnvRecipe,
+    spaces: Spaces,
+    gamma: float,
+    seed: int,
+    cleanup: ExitStack,
+) -> Copies:
+    """Makes the copies in the way that `env.vector` asks for. `cleanup` closes them."""
+    count = recipe.num_envs
+    if recipe.vector == "subprocess" and (count > 1 or not instances.exclusive):
+        from valueq.sources.workers import Workers
+
+        instances.release()
+        return Workers(instances.make, count, spaces, gamma, seed, instances.exclusive)
+    if instances.exclusive and count > 1:
+        raise UsageError(
+            f"{recipe.id} allows one live instance, and env.num_envs is {count}. Set "
+            "env.num_envs=1 or, if each process may have an instance, env.vector=subprocess."
+        )
+    if recipe.vector == "native" or (recipe.vector == "auto" and count >= NATIVE_FROM):
+        from valueq.sources.native import Native, vector_form
+
+        try:
+            vector = vector_form(recipe, instances.first, spaces)
+        except UsageError as error:
+            if recipe.vector == "native":
+                raise UsageError(f"Cannot use env.vector=native. {error} Use sync.") from error
+        else:
+            cleanup.callback(vector.close)
+            if isinstance(vector, gym.vector.SyncVectorEnv):  # It would only step them in turn.
+                return Lockstep(vector.envs, spaces, gamma, seed)
+            return Native(vector, spaces, gamma, seed)
+    others = [cleanup.enter_context(instances.make(copy)) for copy in range(1, count)]
+    return Lockstep([instances.first, *others], spaces, gamma, seed)

@@ -1,10 +1,12 @@
 """Runs the examples in the manual as they are written, in a folder outside the checkout."""
 
+import inspect
 import re
 import shlex
 import signal
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import gymnasium as gym
@@ -114,6 +116,14 @@ def test_from_an_own_environment_to_a_shipped_policy(cli):
         policy.act({"stock": [s], "day": d}, m) for s, d, m in zip(stock, day, masks, strict=True)
     ]
     assert list(map(int, printed.split())) == expected
+
+
+def test_the_architecture_page_shows_the_code_as_it_is():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    loop, update = (text for language, _, text in BLOCK.findall(page) if language == "python")
+    assert update == textwrap.dedent(inspect.getsource(valueq.GradientQ.update))
+    assert len(update.splitlines()) < 30
+    assert textwrap.indent(loop, "    ") in inspect.getsource(training.train)
 
 
 def test_every_link_leads_somewhere():

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from valueq.api import train
     from valueq.policy.policy_file import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = ["RunError", "UsageError", "load", "train"]
 
 # Each is imported on first use, so that `valueq --help` waits for neither Hydra nor Numba.

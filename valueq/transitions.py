@@ -71,7 +71,7 @@ class Transitions:
 
 
 def record_type(spaces: Spaces, with_observations: bool = True) -> np.dtype:
-    """From `next_obs` on, the fields describe the outcome: n-step returns swap them together."""
+    """Returns a record's layout. The outcome comes last, so an n-step return swaps it whole."""
     observations = spaces.observations
     observation = (observations.dtype, (observations.width if with_observations else 0,))
     return np.dtype(
@@ -90,12 +90,12 @@ def record_type(spaces: Spaces, with_observations: bool = True) -> np.dtype:
 
 
 def record_packer(spaces: Spaces) -> Callable[..., None]:
-    """(buffer, offset, each field in turn, with arrays as bytes): a third of the time of NumPy's
-    assignments, which matters on every step."""
+    """Returns a function that writes one record, given a buffer, an offset and each field, with
+    arrays as bytes. It takes a third of the time of NumPy's assignments."""
     size = spaces.observations.zeros(1).nbytes
     return struct.Struct(f"=ddii{size}s{size}s{spaces.actions.count}sb").pack_into
 
 
 def discounts_by_ending(gamma: float) -> tuple[float, float, float]:
-    """Indexed by `ended`. Only termination stops the bootstrap; a time limit does not."""
+    """Returns the discount for each value of `ended`. Only termination stops the bootstrap."""
     return gamma, gamma, 0.0

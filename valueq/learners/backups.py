@@ -51,7 +51,7 @@ class Greedy(Backup):
         return self.loss.targets(batch.reward, batch.discount, picks, outputs, batch.next_legal)
 
     def keeps_trace(self, batch: Transitions, online: Trainable) -> Array:
-        """An exploratory action ends the traces, as in Watkins's Q(lambda)."""
+        """Ends the traces at an exploratory action, as in Watkins's Q(lambda)."""
         q = np.where(batch.next_legal, online.values(batch.next_obs), -np.inf)
         return q[np.arange(len(q)), batch.next_action] == q.max(axis=1)
 

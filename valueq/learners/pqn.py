@@ -16,7 +16,9 @@ from valueq.learners.calibration import Calibration
 from valueq.learners.losses import Loss, require_plain
 from valueq.learners.tally import Tally
 from valueq.machine import require_memory
+from valueq.nets.scaling import FEWEST_SAMPLES
 from valueq.qfunctions import Approximator, QFunction, in_batches
+from valueq.replay.ring import Ring
 from valueq.rewards import RewardSizes
 from valueq.settings import Positive, Share, Size
 from valueq.spaces import Spaces
@@ -51,15 +53,9 @@ class ParallelQ(Learner):
     filled: int = field(default=0, init=False)
 
     STATE = (
-        "online",
-        "calibration",
-        "tally",
-        "rng",
-        "updates",
-        "rollout",
-        "filled",
+        "online", "calibration", "tally", "rng", "updates", "rollout", "filled", "recent",
         "learned_from",
-    )
+    )  # fmt: skip
 
     def update(self, rollout: Transitions) -> None:
         """Regresses Q onto the lambda-returns of one rollout, a batch at a time."""
@@ -86,11 +82,13 @@ class ParallelQ(Learner):
         self.filled += len(block)
         if self.bonus:
             self.bonus.observe(block)
+        if self.recent is not None:
+            self.recent.add(block)
         if self.filled >= self.period:
             rollout = self.rollout[: self.filled]
             calibration, records = self.calibration, self.reward_sizes.records.item()
             if self.clock.step >= calibration.next_step or records > calibration.records:
-                calibration.fit(rollout)
+                calibration.fit(rollout if self.recent is None else self.recent.filled())
             self.update(rollout)
             self.filled, self.learned_from = 0, self.clock.step
 
@@ -112,6 +110,9 @@ class ParallelQ(Learner):
         self.rollout = Transitions.zeros(room, self.spaces)
         self.batch = Transitions.zeros(min(self.batch_size, self.period), self.spaces)
         self.learned_from = 0
+        # A short rollout has too few rows to fit the network's scales to.
+        is_short = self.period < FEWEST_SAMPLES
+        self.recent = Ring(self.spaces, FEWEST_SAMPLES, self.copies) if is_short else None
 
     def steps_wanted(self) -> int:
         return self.period - self.filled

@@ -14,7 +14,7 @@ from valueq.qfunctions import Trainable
 
 @dataclass(kw_only=True)
 class ResidualQ(GradientQ):
-    """It converges, but to a wrong answer where transitions are random."""
+    """The residual gradient converges, but to a wrong answer where transitions are random."""
 
     def __post_init__(self) -> None:
         require_plain(self.loss, "The residual gradient")

@@ -137,7 +137,7 @@ class TabularQ(Learner):
         return self._paid
 
     def _with_next_actions(self, batch: Transitions) -> Transitions:
-        """No action follows an episode's last step, so the exploring rule draws one."""
+        """Has the exploring rule draw a next action where an episode ended without one."""
         if NO_ACTION in batch.next_action.tolist():
             rows = batch.next_action == NO_ACTION
             drawn = self.explore.choose(self.acting.values(batch.next_obs), batch.next_legal)

@@ -57,7 +57,7 @@ def _learn(
     totals: Array,
     obs: Array,
     actions: Array,
-    copies: Array,
+    env_index: Array,
     targets: Array,
     fading: Array,
     all_pairs: Array,
@@ -66,21 +66,18 @@ def _learn(
 ) -> float:
     total, width = 0.0, tables.shape[2]
     for row in range(len(actions)):
-        state, pairs, weights = (
-            timed_cell(axes, obs[row]),
-            all_pairs[copies[row]],
-            all_weights[copies[row]],
-        )
+        env, state = env_index[row], timed_cell(axes, obs[row])
+        pairs, weights = all_pairs[env], all_weights[env]
         error = visit(tables, own, lr, power, state, actions[row], targets[row])
         record(totals, 0.5 * error * error, targets[row] - error, error)
         pair, kept = state * width + actions[row], 0
-        for entry in range(lengths[copies[row]]):
+        for entry in range(lengths[env]):
             earlier, weight = pairs[entry], weights[entry]
             if earlier != pair:
                 move(tables, own, lr, power, earlier // width, earlier % width, weight * error)
                 pairs[kept], weights[kept] = earlier, weight * fading[row]
                 kept += weights[kept] > NEGLIGIBLE
         pairs[kept], weights[kept] = pair, fading[row]
-        lengths[copies[row]] = kept + (fading[row] > NEGLIGIBLE)
+        lengths[env] = kept + (fading[row] > NEGLIGIBLE)
         total += error
     return total

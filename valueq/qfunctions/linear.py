@@ -67,7 +67,7 @@ class LinearQ:
         self.weights += share * other.weights
 
     def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
-        """It scales with its rewards by itself, except for what a bonus taught it before any."""
+        """Rescales what a bonus taught it before any reward came. The rest has the right unit."""
         if self.unitless and least_reward:
             self.weights *= least_reward
         self.unitless = not least_reward
@@ -98,7 +98,7 @@ class Linear:
 
 
 def combine(indexes: Array, values: Array, weights: Array) -> Array:
-    """Phi @ weights"""
+    """Returns Phi @ weights, for features given as `encode` gives them."""
     return values @ weights if indexes is EVERY else _combine_sparse(indexes, values, weights)
 
 

@@ -94,7 +94,8 @@ class FrameRing(Ring):
 
     def read(self, slots: Array, n_step: int, batch: Transitions) -> Transitions:
         lean = super().read(slots, n_step, self._lean_block(len(slots)))
-        last = _transfer(lean, batch).last_slots = lean.last_slots
+        _transfer(lean, batch)
+        last = batch.last_slots = lean.last_slots
         obs, next_obs = self._stacks(slots, after=False), self._stacks(last, after=True)
         if isinstance(obs, np.ndarray):
             batch.obs[:], batch.next_obs[:] = obs, next_obs
@@ -142,17 +143,17 @@ def _link(
     size: int,
     obs: Array,
     next_obs: Array,
-    copies: Array,
+    env_index: Array,
     ended: Array,
 ) -> Array:
     """Returns, for each row, whether its obs and whether its next_obs must be kept whole."""
     kinds = np.zeros((len(obs), 2), np.bool_)
     for row in range(len(obs)):
-        step, copy = added + row, copies[row]
+        step, env = added + row, env_index[row]
         now, after = np.ascontiguousarray(obs[row]), np.ascontiguousarray(next_obs[row])
-        kinds[row, 0], kinds[row, 1] = chain[copy] == NONE, _differ(now[size:], after[:-size])
-        before[step % len(before)] = chain[copy]
-        chain[copy] = NONE if ended[row] or kinds[row, 1] else step
+        kinds[row, 0], kinds[row, 1] = chain[env] == NONE, _differ(now[size:], after[:-size])
+        before[step % len(before)] = chain[env]
+        chain[env] = NONE if ended[row] or kinds[row, 1] else step
     return kinds
 
 

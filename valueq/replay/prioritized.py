@@ -55,7 +55,7 @@ def _admit(tree: Array, admitted: int, added: int, capacity: int, leaf: float) -
 
 @kernel
 def _draw(tree: Array, uniforms: Array, beta: float) -> tuple[Array, Array]:
-    """One draw from each of as many equal slices of the total, as in the paper."""
+    """Draws one slot from each of as many equal slices of the total, as in the paper."""
     count, leaves = len(uniforms), tree[len(tree) // 2 :]
     for row in range(count):
         uniforms[row] = (row + uniforms[row]) / count

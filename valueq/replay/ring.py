@@ -45,9 +45,10 @@ class Ring:
         return 0
 
     def keep_frames_on(self, device: object) -> None:
-        """Small observations cost less to send with each batch than to gather on a device."""
+        """Does nothing, since small observations cost less to send than to gather on a device."""
 
     def filled(self) -> Transitions:
+        """Returns the stored transitions, by slot."""
         return self.stored[: len(self)]
 
     def add(self, block: Transitions) -> None:
@@ -56,7 +57,7 @@ class Ring:
         self.added += len(block.bytes)
 
     def cut_episodes(self) -> None:
-        """The next step of each copy does not follow on from its last."""
+        """Notes that no environment's next step follows on from its last."""
         self.open_steps.fill(NONE)
 
     def read(self, slots: Array, n_step: int, batch: Transitions) -> Transitions:
@@ -85,16 +86,16 @@ def _write(
     open_steps: Array,
     added: int,
     block: Array,
-    copies: Array,
+    env_index: Array,
     ended: Array,
 ) -> None:
     for row in range(len(block)):
-        step, before = added + row, open_steps[copies[row]]
+        step, before = added + row, open_steps[env_index[row]]
         _copy(block[row], ring[step % len(ring)])
         following[step % len(ring)] = 0
         if before != NONE and step - before < len(ring):
             following[before % len(ring)] = step - before
-        open_steps[copies[row]] = NONE if ended[row] else step
+        open_steps[env_index[row]] = NONE if ended[row] else step
 
 
 @kernel

@@ -26,7 +26,7 @@ def assign(tree: Array, slots: Array, values: Array) -> None:
 
 @kernel
 def find(tree: Array, shares: Array) -> Array:
-    """For each share, the leaf at which the running sum passes that share of the total."""
+    """Returns, for each share, the leaf where the running sum passes that share of the total."""
     first_leaf = len(tree) // 2
     nodes, rest = np.empty(len(shares), np.int64), np.empty(len(shares))
     for row in range(len(shares)):

@@ -32,8 +32,8 @@ class Window:
         steps = zip(block.env_index.tolist(), block.ended.tolist(), strict=True)
         first = ring.added
         ring.add(block)
-        for step, (copy, ended) in enumerate(steps, first):
-            waiting = self.waiting[copy]
+        for step, (env_index, ended) in enumerate(steps, first):
+            waiting = self.waiting[env_index]
             waiting.append(step % ring.capacity)
             while waiting and (ended or len(waiting) > self.delay):
                 ready.append(waiting.popleft())
@@ -49,9 +49,8 @@ class Window:
         if (batch := self._batches.get(len(slots))) is None:
             batch = self._batches[len(slots)] = Transitions.zeros(len(slots), ring.spaces)
             batch.next_action = np.empty(len(slots), np.int64)
-        for row, last in enumerate(
-            ring.read(np.array(slots), self.n_step, batch).last_slots.tolist()
-        ):
+        ring.read(np.array(slots), self.n_step, batch)
+        for row, last in enumerate(batch.last_slots.tolist()):
             gap = ring.following.item(last)
             batch.next_action[row] = (
                 ring.stored.action[(last + gap) % ring.capacity] if gap else NO_ACTION

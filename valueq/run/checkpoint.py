@@ -89,7 +89,7 @@ class Checkpoint:
             raise UsageError(f"{path} does not fit this run's parts ({error!r}).") from error
 
     def _snapshot_without_source(self) -> Snapshot:
-        """The source is valueq's own, and asking for its state may step the environment."""
+        """Leaves out the source, because asking for its state may step the environment."""
         return Snapshot({name: part for name, part in self.parts.items() if name != "source"})
 
     def _changes(self, header: dict[str, Any]) -> list[str]:

@@ -95,7 +95,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def read_result(folder: Path) -> dict[str, Any] | None:
-    """None for a run that is still going, or was killed."""
+    """Returns the contents of result.json, or None for a run that is going or was killed."""
     if not (folder / RESULT).is_file():
         return None
     result = read_json(folder / RESULT)

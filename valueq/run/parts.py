@@ -155,6 +155,6 @@ class Parts:
 
 
 def find_modules_in_working_directory() -> None:
-    """Last on the path, so that a file there cannot stand in for an installed package."""
+    """Puts it last on the import path, so that a file there cannot hide an installed package."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))

@@ -63,7 +63,7 @@ def wrappers_of(policy: Policy, run: Path) -> list[str]:
 
 
 def interval(returns: list[float]) -> tuple[float, float] | None:
-    """Student's 95% interval for the mean."""
+    """Returns Student's 95% interval for the mean."""
     from scipy.special import stdtrit
 
     if len(returns) < 2:

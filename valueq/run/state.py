@@ -136,7 +136,7 @@ def _is_part(value: Any) -> bool:
 
 
 def _is_torch(value: Any, kind: str) -> bool:
-    """Does not import torch, which a table does not need."""
+    """Returns whether it is of that torch class, without importing torch for a table."""
     return "torch" in sys.modules and isinstance(value, getattr(sys.modules["torch"], kind))
 
 

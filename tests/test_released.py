@@ -1,6 +1,7 @@
 """Folders that the first release wrote still open, whole. `released/make.py` made them."""
 
 import json
+import pkgutil
 import shutil
 import tarfile
 from pathlib import Path
@@ -104,3 +105,16 @@ def test_a_search_gives_its_preset_and_goes_on(cli, stored):
     status, out, err = cli("resume", "search", "trials=4", "-j", "1")
     assert status == 0, err
     assert "4 of 4  trial=3" in out
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "explore.bonuses.Novelty",
+        "learners.backups.Backup",
+        "learners.losses.Loss",
+        "learners.Learner",
+    ],
+)
+def test_the_imports_that_the_released_manual_showed_still_work(path):
+    assert pkgutil.resolve_name(f"valueq.{path}") is getattr(valueq, path.rpartition(".")[2])

@@ -51,6 +51,7 @@ class ParallelQ(Learner):
     lr_schedule: Literal["constant", "linear"]
     max_grad_norm: Positive | None
     filled: int = field(default=0, init=False)
+    recent: Ring | None = field(init=False)
 
     STATE = (
         "online", "calibration", "tally", "rng", "updates", "rollout", "filled", "recent",

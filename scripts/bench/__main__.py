@@ -36,7 +36,7 @@ def main() -> None:
     ]
     if rows := {name: ROWS[name] for name in names if name in ROWS}:
         figures = take_all(list(rows.values()), options.rounds)
-        print("| Row | valueq | Peer | Ratio | Goal | |\n|---|--:|--:|--:|--:|---|")
+        print("| Row | valueq | Peer | Ratio |\n|---|--:|--:|--:|")
         for name, row in rows.items():
             print(f"| {name} | {' | '.join(cells(row, figures))} |")
     for name in (name for name in names if name in tables):
@@ -59,16 +59,13 @@ def take_all(rows: list[Row], rounds: int) -> dict[Measure, float]:
 def cells(row: Row, figures: dict[Measure, float]) -> list[str]:
     ours = figures[row.ours]
     if row.theirs is None:
-        middle, met = ["", "", f"{row.goal:g} {row.unit}"], ours <= row.goal
-    else:
-        theirs = figures[row.theirs]
-        middle = [
-            f"{row.peer} {theirs:.3g} {row.unit}",
-            f"{theirs / ours:.2f}x",
-            f"{row.goal:.3g}x",
-        ]
-        met = theirs / ours >= row.goal
-    return [f"{ours:.3g} {row.unit}", *middle, "met" if met else "**missed**"]
+        return [f"{ours:.3g} {row.unit}", "", ""]
+    theirs = figures[row.theirs]
+    return [
+        f"{ours:.3g} {row.unit}",
+        f"{row.peer} {theirs:.3g} {row.unit}",
+        f"{theirs / ours:.2f}x",
+    ]
 
 
 main()

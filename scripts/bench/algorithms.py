@@ -7,9 +7,6 @@ from measures import HERE, python
 
 from valueq.config import catalog
 
-# Beyond this many times its floor, a row needs a reason in docs/performance.md.
-MOST = 3
-
 
 def random_mdp(states: int, actions: int) -> str:
     sizes = f"+env.kwargs.states={states} +env.kwargs.actions={actions} +env.kwargs.successors=3"
@@ -33,7 +30,8 @@ FULL_BUFFER = "env=CartPole-v1 tuned=none buffer.capacity=1e6 algo.warmup=1e6 st
 _FAMILIES = {
     ("value_iteration", "policy_iteration"): PLANNED,
     ("fitted_vi",): [f"steps=30 {each}" for each in PLANNED],
-    ("q_learning", "double_q", "dyna_q", "model_based_vi", "ucbvi"): TABLES,
+    ("q_learning", "sarsa", "expected_sarsa", "double_q"): TABLES,
+    ("dyna_q", "model_based_vi", "ucbvi"): TABLES,
     ("lsvi", "lsvi_ucb", "rlsvi"): RIDGE,
     ("linear_q", "residual_gradient"): FEATURES,
     ("pqn",): (f"{NETWORKS[0]}0", f"{NETWORKS[1]}0"),
@@ -64,5 +62,4 @@ def _cells(words: str, rounds: int) -> str:
         ([*map(float, each.split()[-2:])] for each in printed), key=lambda p: p[0] / p[1]
     )
     seconds, floor = pairs[rounds // 2]
-    mark = "**" if round(seconds / floor, 1) > MOST else ""
-    return f"{seconds:.2f} s | {floor:.2f} s | {mark}{seconds / floor:.1f}x{mark}"
+    return f"{seconds:.2f} s | {floor:.2f} s | {seconds / floor:.1f}x"

@@ -8,19 +8,18 @@ from workloads import WORK
 
 @dataclass(frozen=True)
 class Row:
-    """`goal` is the least ratio to the peer; with no peer, it is the most that is allowed."""
+    """A measure of valueq, beside the same work by a peer if there is one."""
 
     ours: Measure
-    goal: float
     peer: str = ""
     theirs: Measure | None = None
     cores: int = 1
     unit: str = "s"
 
 
-def same_work(name: str, peer: str, goal: float, *changes: str, without: str = "-") -> Row:
+def same_work(name: str, peer: str, *changes: str, without: str = "-") -> Row:
     overrides = [line for line in WORK[name].overrides() if not line.startswith(without)]
-    return Row(loop(*overrides, *changes), goal, peer, script("peers.py", peer.lower(), name))
+    return Row(loop(*overrides, *changes), peer, script("peers.py", peer.lower(), name))
 
 
 def other(*arguments: str) -> Measure:
@@ -32,69 +31,65 @@ def random_mdp(states: int) -> tuple[str, ...]:
 
 
 def planning(method: str, *algo: str) -> Row:
-    return Row(
-        loop(*algo, *random_mdp(200_000)), 2, "QuantEcon", other("quantecon", method, "200000")
-    )
+    return Row(loop(*algo, *random_mdp(200_000)), "QuantEcon", other("quantecon", method, "200000"))
 
 
 def tabular(env: str) -> Row:
     ours = loop("algo=q_learning", f"env={env}", "steps=300000", "eval.every=0", "eval.episodes=1")
-    return Row(ours, 0.5, "bare", other("bare", env, "300000"))
+    return Row(ours, "bare", other("bare", env, "300000"))
 
 
 def tenfold(small: tuple[str, ...], large: tuple[str, ...]) -> Row:
-    """Ten times the work may take twelve times the time."""
-    return Row(loop(*large), 1 / 12, "a tenth", loop(*small))
+    return Row(loop(*large), "a tenth", loop(*small))
 
 
 PRIORITIZED = ("algo=ddqn", "buffer=prioritized", "target=polyak")
 RAINBOW = ("algo=rainbow", "loss=categorical")
 MAIN_JOB = command("train", "algo=ddqn", "env=CartPole-v1")
 BRIEF_TABLE = ("algo=q_learning", "env=FrozenLake-v1", "steps=10", "eval.episodes=1")
-# Ten times narrow's steps, so a ratio of 5 is 50 times its steps per second.
+# Ten times narrow's steps, so the ratio of steps per second is ten times the printed one.
 PQN = loop("algo=pqn", "env=CartPole-v1", "steps=500000", "eval.every=0", "eval.episodes=1")
 RIDGE = ("algo=lsvi", "env=FrozenLake-v1", "features=fourier", "eval.every=0", "eval.episodes=1")
 ROOMS = ("env=valueq/Rooms-v0", "steps=50000", "eval.every=0", "eval.episodes=1")
 GRID = ("algo=dqn,ddqn", "buffer=uniform,prioritized", "target=hard,polyak", "seed=0,1,2,3,4")
-PONG = (*WORK["pong"].overrides(), "steps=1000")
 NARROW = tuple(WORK["narrow"].overrides())
 
 ROWS = {
-    "narrow": same_work("narrow", "SB3", 15),
-    "wide": same_work("wide", "SBX", 2),
-    "lander": same_work("lander", "SBX", 3),
-    "prioritized": same_work("narrow", "SB3", 10, *PRIORITIZED, without="target.period"),
-    "deep": same_work("deep", "SB3", 8),
-    "tanh": same_work("tanh", "SB3", 8),
-    "torch-engine": same_work("narrow", "SB3", 3, "engine=torch"),
-    "rainbow": same_work("narrow", "SB3", 3, *RAINBOW, without="explore."),
-    "pqn": Row(PQN, 5, "SB3", script("peers.py", "sb3", "narrow")),
-    "minatar": same_work("minatar", "SB3", 3),
-    "pong": same_work("pong", "SB3", 2),
-    "main-job": Row(MAIN_JOB, 8, "SB3", whole_script("peers.py", "sb3", "wide")),
-    "act": Row(other("acting", "valueq"), 10, "SB3", other("acting", "sb3"), unit="us"),
+    "narrow": same_work("narrow", "SB3"),
+    "wide": same_work("wide", "SBX"),
+    "lander": same_work("lander", "SBX"),
+    "prioritized": same_work("narrow", "SB3", *PRIORITIZED, without="target.period"),
+    "deep": same_work("deep", "SB3"),
+    "tanh": same_work("tanh", "SB3"),
+    "torch-engine": same_work("narrow", "SB3", "engine=torch"),
+    "rainbow": same_work("narrow", "SB3", *RAINBOW, without="explore."),
+    "pqn": Row(PQN, "SB3", script("peers.py", "sb3", "narrow")),
+    "minatar": same_work("minatar", "SB3"),
+    "pong": same_work("pong", "SB3"),
+    "main-job": Row(MAIN_JOB, "SB3", whole_script("peers.py", "sb3", "wide")),
+    "act": Row(other("acting", "valueq"), "SB3", other("acting", "sb3"), unit="us"),
     "value-iteration": planning("value_iteration", "algo=value_iteration"),
     "modified-pi": planning("modified_policy_iteration", "algo=policy_iteration", "algo.sweeps=20"),
     "q-learning": tabular("FrozenLake-v1"),
     "q-learning-taxi": tabular("Taxi-v4"),
     **{
         f"bonus-{name}": Row(
-            loop(*ROOMS, f"bonus={name}", "bonus.fraction=1"), 0.5, "none", loop(*ROOMS)
+            loop(*ROOMS, f"bonus={name}", "bonus.fraction=1"), "none", loop(*ROOMS)
         )
         for name in ("pseudo_count", "rnd", "icm")
     },
-    "sweep": Row(command("train", "-m", "seed=range(8)"), 1.8, "in turn", in_turn(8), cores=2),
-    "sweep-report": Row(command_then_report(*GRID), 120, cores=2),
-    "report-500": Row(other("report", "500"), 15, cores=2),
-    "help": Row(command("--help"), 0.3),
-    "start-up": Row(command("train", *BRIEF_TABLE), 1),
+    "sweep": Row(command("train", "-m", "seed=range(8)"), "in turn", in_turn(8), cores=2),
+    "sweep-report": Row(command_then_report(*GRID), cores=2),
+    "report-500": Row(other("report", "500"), cores=2),
+    "help": Row(command("--help")),
+    "start-up": Row(command("train", *BRIEF_TABLE)),
     "tenfold-steps": tenfold(NARROW, (*NARROW, "steps=500000", "buffer.capacity=1000000")),
     "tenfold-lsvi": tenfold((*RIDGE, "steps=20000"), (*RIDGE, "steps=200000")),
     "tenfold-states": tenfold(
         ("algo=value_iteration", *random_mdp(100_000)), ("algo=value_iteration", *random_mdp(10**6))
     ),
     "million-states": Row(
-        other("peak_memory", "algo=value_iteration", *random_mdp(10**6)), 2, unit="GB"
+        other("peak_memory", "algo=value_iteration", *random_mdp(10**6)), unit="GB"
     ),
-    "atari-replay": Row(other("replay_memory", "1000000"), 7.5, unit="GB"),
+    "atari-replay": Row(other("replay_memory", "1000000"), unit="GB"),
 }

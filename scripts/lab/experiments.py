@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import chain
+import cliff
 from matplotlib.figure import Figure
 from panels import Bound, Curves, Values
 
@@ -46,6 +47,7 @@ EXPERIMENTS = {
             200,
         ),
     ],
+    "cliff": [cliff.by_episode],
     "online": [
         Curves("CartPole, a plain network", f"algo=dqn {CARTPOLE} {PLAIN}", STABILIZERS),
         Curves("CartPole, the preset", f"algo=dqn {CARTPOLE}", STABILIZERS),

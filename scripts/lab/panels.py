@@ -46,12 +46,12 @@ class Curves:
             figures["last"] = [curve[-1, 1] for curve in curves]
             if self.tag == "train/return":
                 figures["last"] = [run.result["eval"]["mean"] for run in runs]
-            print(f"{self.title}, {name}:", *(_interval(*each) for each in figures.items()))
+            print(f"{self.title}, {name}:", *(interval(*each) for each in figures.items()))
         axes.set(title=self.title, xlabel="steps", ylabel=NAMES[self.tag], yscale=self.scale)
         axes.set_ylim(self.limits)
 
 
-def _interval(name: str, values: list[float]) -> str:
+def interval(name: str, values: list[float]) -> str:
     return ("{} {:.3g} [{:.3g}, {:.3g}]" if len(values) > 1 else "{} {:.3g}").format(
         name, *statistics.interquartile_mean(np.array(values))
     )

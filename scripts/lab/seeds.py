@@ -13,7 +13,7 @@ from valueq.sweeps.tasks import Task
 
 
 def fresh(count: int, first: int = 1000) -> range:
-    """Tuning used seeds below 1000. A row starts later if earlier scores led to a new preset."""
+    """Tuning uses seeds below 1000. Where a preset was chosen on others too, `first` is later."""
     return range(first, first + count)
 
 

@@ -46,7 +46,7 @@ def test_the_examples_run(cli, page):
 
 def test_each_example_of_extending_resumes_exactly_and_ships(cli, monkeypatch):
     commands = [words for words in follow("extending.md", cli) if words[0] == "train"]
-    assert len(commands) == 6
+    assert len(commands) == 7
     unbroken = training.train
 
     def interrupted(source, learner, clock, sizes):

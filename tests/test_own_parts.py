@@ -1,6 +1,7 @@
 """A user's part that breaks its protocol stops the run, where a kernel would read past an array."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ SPACES = Spaces(Box(0, 1, (2,)), Discrete(2))
 class Given(valueq.Replay):
     drawn: tuple
 
-    def draw(self, count):
+    def sample(self, count):
         return self.drawn
 
 
@@ -81,3 +82,30 @@ def test_a_tables_rows_are_those_that_it_reads_at_each_step():
     assert table.values(obs).tolist() == [[1, 2], [3, 4]]
     with pytest.raises(ValueError, match=r"needs \(12, 2\)"):
         valueq.Table(table.features, np.zeros((3, 2)))
+
+
+class Diverging(valueq.Learner):
+    def __init__(self, features, explore):
+        self.table = valueq.Table.zeros(features)
+
+    def act(self, obs, legal):
+        return legal.argmax(axis=1)
+
+    def learn(self, block):
+        self.table.q[3] = np.nan
+
+    def estimate(self):
+        return self.table
+
+
+def test_a_learner_that_ends_with_nan_does_not_finish(cli):
+    Path("algo").mkdir()
+    Path("algo/lost.yaml").write_text(
+        "# @package _global_\n"
+        "defaults: [override /features: one_hot, override /explore: greedy]\n"
+        "algo: {_target_: test_own_parts.Diverging, gamma: 0.9}"
+    )
+    words = "--config-dir . algo=lost env=Blackjack-v1 steps=9 hydra.run.dir=run"
+    status, _, err = cli("train", *words.split())
+    assert (status, "has diverged" in err) == (1, True), err
+    assert not list(Path("run").glob("*.safetensors"))

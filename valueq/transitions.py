@@ -1,9 +1,9 @@
 """The one format in which experience travels, from the environment to the update."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -35,9 +35,7 @@ class Transitions:
     env_index       (rows,) int32, which of the parallel environments took the step
     """
 
-    STATE = ("records",)
     last_slots: Array  # In a batch from a ring, the slot of each row's last step.
-    next_action: Array  # Only in a table's batches, and only if its backup asks for it.
 
     def __init__(self, records: Array) -> None:
         self.records = records
@@ -55,6 +53,10 @@ class Transitions:
     def buffer(self) -> memoryview:
         return self.bytes.reshape(-1).data
 
+    @cached_property
+    def next_action(self) -> Array:
+        raise AttributeError("A batch has next_action only if its backup sets NEEDS_NEXT_ACTION")
+
     @classmethod
     def zeros(cls, count: int, spaces: Spaces) -> "Transitions":
         return cls(np.zeros(count, record_type(spaces)))
@@ -62,12 +64,18 @@ class Transitions:
     def __len__(self) -> int:
         return len(self.records)
 
-    def __getitem__(self, rows: slice | Array) -> "Transitions":
+    def __getitem__(self, rows: int | slice | Array) -> Any:
+        """Returns some of the transitions, or a copy of one, with fields as in `step.reward`."""
+        if isinstance(rows, int | np.integer):
+            return self.records[[rows]].view(np.recarray)[0]
         return Transitions(self.records[rows])
 
-    def __iter__(self) -> Iterator[np.record]:
-        """Yields a copy of each transition, with the same fields, as in `step.reward`."""
-        return iter(self.records.copy().view(np.recarray))
+    def copy(self) -> "Transitions":
+        return Transitions(self.records.copy())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Has a deep copy or a pickle make its fields views of its records again."""
+        return Transitions, (self.records,)
 
 
 def record_type(spaces: Spaces, with_observations: bool = True) -> np.dtype:

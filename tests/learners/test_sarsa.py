@@ -129,6 +129,7 @@ def test_on_the_cliff_sarsa_keeps_off_the_edge_and_earns_more_while_training(bui
     ("words", "told"),
     [
         ("algo=dqn backup=sampled", "only a table"),
+        ("algo=residual_gradient backup=expected", "backup=greedy"),
         ("algo=c51 backup=expected", "loss=squared"),
         ("algo=double_q algo.trace_decay=0.5", "single table"),
     ],

@@ -18,6 +18,7 @@ import valueq
 from valueq.run import training
 from valueq.run.checkpoint import Checkpoint
 from valueq.spaces import Spaces
+from valueq.transitions import Transitions
 
 SPACES = Spaces(gym.spaces.Discrete(2), gym.spaces.Discrete(2))
 TABLE = "algo=q_learning env=Corridor-v0 steps=300 eval.episodes=1 hydra.run.dir=run"
@@ -122,6 +123,37 @@ def test_what_cannot_be_restored_is_refused_before_training_or_as_soon_as_it_app
         round_trip([Path()], [], [])
     with pytest.raises(valueq.RunError, match="a Linear that was made during training"):
         round_trip(None, torch.nn.Linear(1, 1), None)
+
+
+def test_transitions_and_single_steps_come_back():
+    block = Transitions.zeros(3, SPACES)
+    block.reward[:], block.obs[:, 0] = [1, 2, 3], [0, 1, 0]
+    some, step = round_trip([], [block[1:], block[1]], [])
+    assert (step.reward, step.obs.tolist(), some.reward.tolist()) == (2, [1], [2, 3])
+    some.reward[0] = 7
+    assert some[0].reward == 7
+
+
+class Forgetful:
+    def __init__(self):
+        self.counts, self.rng, self.path = np.zeros(2), np.random.default_rng(0), Path()
+        self.constant = np.ones(100_000)
+
+    def step(self):
+        self.counts[0] += self.rng.random()
+        self.latest = [self.counts.sum()]
+        return self.latest
+
+
+def test_what_a_users_part_changes_is_saved_even_if_it_lists_nothing():
+    part, other = Forgetful(), Forgetful()
+    saving, loading = (Checkpoint({"part": p}, {"env": {"id": ""}}, SPACES) for p in (part, other))
+    part.step()
+    saving.save(Path())
+    loading.load(Path())
+    assert other.latest == part.latest
+    assert other.step() == part.step()
+    assert Path("checkpoint.safetensors").stat().st_size < part.constant.nbytes / 10
 
 
 def files_of(folder):

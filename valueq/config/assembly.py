@@ -96,7 +96,8 @@ class Assembly:
     def _refuse_unknown(self, name: str, unknown: set[str], known: list[str]) -> None:
         for key in sorted(unknown):
             hint = suggestion(f"{name}.{key}", [f"{name}.{other}" for other in known], 0.8)
-            raise UsageError(f"{name}.{key} is not a setting of {self._setup(name)}.{hint}")
+            cure = hint or f" If it comes from a file, remove it with '~{name}.{key}'."
+            raise UsageError(f"{name}.{key} is not a setting of {self._setup(name)}.{cure}")
 
     def _setup(self, name: str = "algo") -> str:
         choice = self.config["choices"].get(name)

@@ -127,7 +127,7 @@ def _unknown_key(
     known = [name for name in _keys(OmegaConf.to_container(config)) if "hydra." not in name]
     same_ending = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
     hint = suggestion(key, same_ending, 0) or suggestion(key, [*groups, *known], 0.75)
-    cure = hint or f" For the keys, run: valueq train algo={algo} --cfg job"
+    cure = hint or f" A new key needs a plus. For the rest, run: valueq train algo={algo} --cfg job"
     return UsageError(f"There is no key {key} with algo={algo}.{cure}")
 
 

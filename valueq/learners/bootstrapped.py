@@ -60,7 +60,7 @@ class Ensemble:
         by_observation = gradient.reshape(len(gradient) // self.members, -1)
         self.trained.backward(self.members * by_observation)
 
-    def apply_gradient(self, lr: float, max_norm: float) -> None:
+    def apply_gradient(self, lr: float, max_norm: float | None = None) -> None:
         self.trained.apply_gradient(lr, max_norm)
 
     def copy(self) -> Self:

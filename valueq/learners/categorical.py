@@ -1,6 +1,5 @@
 """C51's loss (Bellemare et al. 2017), on a support that widens to hold the returns."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -123,7 +122,7 @@ def _refit(net: Trainable, obs: Array, readout: Readout, old: Support, new: Supp
             excess = softmax(net.forward(batch).reshape(-1, atoms)) - masses
             gradient = (excess / len(excess)).astype(np.float32)
             net.backward(gradient.reshape(len(batch), -1))
-            net.apply_gradient(lr, math.inf)
+            net.apply_gradient(lr)
             error += np.abs(excess @ np.arange(atoms)).mean() / REFIT_BATCHES
         if error <= REFIT_ERROR:
             break

@@ -1,6 +1,5 @@
 """DQN and its family: Q-learning by gradient steps on replayed batches."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -80,7 +79,7 @@ class GradientQ(Learner):
         loss, gradient, q, errors, priorities = self.loss(outputs, batch.action, targets, weights)
         self.tally.add(loss, q, errors, self.updates + 1)
         online.backward(gradient)
-        online.apply_gradient(self.lr_now, self.max_grad_norm or math.inf)
+        online.apply_gradient(self.lr_now, self.max_grad_norm)
 
         # Larger errors may be replayed more often.
         if self.buffer.reprioritize:

@@ -83,7 +83,7 @@ class FittedPlanner(Planner):
             outputs = self.v.forward(self.obs[rows])
             _, gradient, _, _ = td_loss(outputs, actions, targets[rows], weights, math.inf)
             self.v.backward(gradient)
-            self.v.apply_gradient(lr, math.inf)
+            self.v.apply_gradient(lr)
         return in_batches(self.v, self.obs)[:, 0].astype(float)
 
 

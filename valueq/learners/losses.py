@@ -108,5 +108,6 @@ class Quantile(Loss):
 def require_plain(loss: Loss, method: str) -> None:
     if loss.readout != PLAIN:
         raise UsageError(
-            f"{method} takes loss=squared or loss=huber. For this loss, use algo=ddqn."
+            f"{method} takes loss=squared or loss=huber. For this loss, use algo=ddqn with "
+            "backup=greedy."
         )

@@ -1,6 +1,5 @@
 """PQN (Gallici et al. 2024): Q(lambda) on fresh data, with no replay and no target network."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -54,7 +53,7 @@ class ParallelQ(Learner):
     recent: Ring | None = field(init=False)
 
     STATE = (
-        "online", "calibration", "tally", "rng", "updates", "rollout", "filled", "recent",
+        "online", "calibration", "tally", "rng", "updates", "records", "filled", "recent",
         "learned_from",
     )  # fmt: skip
 
@@ -76,7 +75,7 @@ class ParallelQ(Learner):
                 self.updates += 1
                 self.tally.add(loss, q, errors, self.updates)
                 self.online.backward(gradient)
-                self.online.apply_gradient(lr, self.max_grad_norm or math.inf)
+                self.online.apply_gradient(lr, self.max_grad_norm)
 
     def learn(self, block: Transitions) -> None:
         self.rollout.bytes[self.filled : self.filled + len(block)] = block.bytes
@@ -109,6 +108,7 @@ class ParallelQ(Learner):
         )
         self.tally = Tally()
         self.rollout = Transitions.zeros(room, self.spaces)
+        self.records = self.rollout.records
         self.batch = Transitions.zeros(min(self.batch_size, self.period), self.spaces)
         self.learned_from = 0
         # A short rollout has too few rows to fit the network's scales to.

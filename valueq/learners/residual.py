@@ -1,12 +1,12 @@
 """The residual gradient (Baird 1995): true gradient descent on the squared TD error."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from valueq.bellman.losses import through_targets
 from valueq.errors import UsageError
+from valueq.learners.backups import Greedy
 from valueq.learners.dqn import GradientQ
 from valueq.learners.losses import require_plain
 from valueq.qfunctions import Trainable
@@ -20,6 +20,8 @@ class ResidualQ(GradientQ):
         require_plain(self.loss, "The residual gradient")
         if self.target:
             raise UsageError("The residual gradient has no frozen target. Set target=none.")
+        if type(self.backup) is not Greedy:
+            raise UsageError("The residual gradient flows through a maximum. Set backup=greedy.")
         super().__post_init__()
 
     def reads_observations(self) -> bool:
@@ -36,6 +38,6 @@ class ResidualQ(GradientQ):
         self.tally.add(loss, q, errors, self.updates + 1)
         next_gradient = through_targets(gradient, batch.discount, there, batch.next_legal)
         online.backward(np.concatenate([gradient, next_gradient]))
-        online.apply_gradient(self.lr_now, self.max_grad_norm or math.inf)
+        online.apply_gradient(self.lr_now, self.max_grad_norm)
         if self.buffer.reprioritize:
             self.buffer.reprioritize(slots, priorities)

@@ -72,7 +72,7 @@ class Dynamics:
         if not math.isfinite(self.loss):
             raise RunError(f"the model's loss is {self.loss}")
         self.net.backward(errors / len(batch))
-        self.net.apply_gradient(self.lr * share_left, math.inf)
+        self.net.apply_gradient(self.lr * share_left)
 
     def imagine(self, batch: Transitions) -> None:
         """Replaces each transition's outcome by a draw from the model."""

@@ -84,7 +84,7 @@ class Noisy:
     def backward(self, gradient: Array) -> None:
         self.live.backward(gradient)
 
-    def apply_gradient(self, lr: float, max_norm: float) -> None:
+    def apply_gradient(self, lr: float, max_norm: float | None = None) -> None:
         mean, d_mean, live, d_live, _, d_deviation, noise = self._flats
         trained = len(d_live)
         d_mean[:] = d_deviation[:] = d_live

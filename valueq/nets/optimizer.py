@@ -33,11 +33,11 @@ class Adam:
         self.steps = 0
         self._compiled = isinstance(self.weights, np.ndarray)
 
-    def step(self, lr: float, max_norm: float) -> None:
+    def step(self, lr: float, max_norm: float | None = None) -> None:
         """Takes one step on the gradient, clipped to the norm `max_norm`."""
         self.steps += 1
         update = _adam if self._compiled else _torch_adam
-        update(self.weights, self.gradient, self.moments, self.steps, lr, max_norm)
+        update(self.weights, self.gradient, self.moments, self.steps, lr, max_norm or np.inf)
         if self.steps % FLUSH_PERIOD == 0:
             for moment, negligible in zip(self.moments, NEGLIGIBLE_MOMENTS, strict=True):
                 moment *= abs(moment) > negligible

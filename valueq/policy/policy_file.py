@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from valueq.errors import UsageError
+from valueq.errors import RunError, UsageError
 from valueq.policy import saving
 from valueq.policy.acting import Policy
 from valueq.qfunctions import QFunction
@@ -25,7 +25,13 @@ MOST_AXES = 32
 
 
 def save(folder: Path, which: Which, spaces: Spaces, q: QFunction, **notes: Any) -> None:
+    """Writes the policy, unless learning has left it with values that `load` would refuse."""
     description, weights = saving.save(spaces, q)
+    if not all(np.isfinite(array).all() for array in weights.values()):  # A user's may be meant.
+        try:
+            _restored(spaces, description, {name: each.copy() for name, each in weights.items()})
+        except saving.DamagedWeights as error:
+            raise RunError(f"the Q-function has diverged: {error}") from None
     header = {"spaces": spaces.describe(), "q": description, **notes}
     write_arrays(folder / FILE_NAMES[which], header, weights)
 
@@ -56,7 +62,8 @@ def require_savable(spaces: Spaces, estimate: Callable[[], QFunction]) -> None:
     if not np.allclose(actual, wanted, rtol=0, atol=slack, equal_nan=True):
         raise UsageError(
             "This run's policy gives other values once it is saved and loaded. Keep all that its "
-            "values depend on in attributes or, in a torch module, in parameters and buffers."
+            "values depend on in attributes or, in a torch module, in parameters and buffers. "
+            "Give a noisy network as net.noiseless()."
         )
 
 
@@ -80,10 +87,7 @@ def load(run: str | os.PathLike[str], which: Which = "final", trust: bool = Fals
             )
         _require_modest(header["spaces"])
         spaces = Spaces.restore(header["spaces"])
-        q = saving.restore(spaces, header["q"], weights)
-        if np.isnan(_values_somewhere(spaces, q)).all():
-            raise saving.DamagedWeights("its values are NaN")
-        return Policy(spaces, q)
+        return Policy(spaces, _restored(spaces, header["q"], weights))
     except UsageError:
         raise
     except saving.DamagedWeights as error:
@@ -95,6 +99,13 @@ def load(run: str | os.PathLike[str], which: Which = "final", trust: bool = Fals
 def best_score(folder: Path) -> float:
     path = folder / FILE_NAMES["best"]
     return read_arrays(path)[0]["score"] if path.exists() else -math.inf
+
+
+def _restored(spaces: Spaces, description: dict[str, Any], weights: dict[str, Any]) -> QFunction:
+    q = saving.restore(spaces, description, weights)
+    if np.isnan(_values_somewhere(spaces, q)).all():
+        raise saving.DamagedWeights("its values are NaN")
+    return q
 
 
 def _values_somewhere(spaces: Spaces, q: QFunction) -> np.ndarray:

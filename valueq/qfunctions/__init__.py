@@ -28,7 +28,7 @@ class Trainable(QFunction, Protocol):
     def backward(self, gradient: Array) -> None:
         """Takes a loss's gradient with respect to the outputs of the last `forward`."""
 
-    def apply_gradient(self, lr: float, max_norm: float) -> None:
+    def apply_gradient(self, lr: float, max_norm: float | None = None) -> None:
         """Takes one step down that loss, with the weights' gradient clipped to `max_norm`."""
 
     def copy(self) -> Self: ...

@@ -1,6 +1,5 @@
 """Q(s, a) = phi(s) . weights[:, a], in float64, trained by plain gradient descent."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -52,8 +51,8 @@ class LinearQ:
     def backward(self, gradient: Array) -> None:
         self._gradient = gradient
 
-    def apply_gradient(self, lr: float, max_norm: float) -> None:
-        if max_norm < math.inf:
+    def apply_gradient(self, lr: float, max_norm: float | None = None) -> None:
+        if max_norm:
             whole = np.zeros_like(self.weights)
             accumulate(*self._encoded, self._gradient, 1.0, whole)
             lr /= max(float(np.linalg.norm(whole)) / max_norm, 1)

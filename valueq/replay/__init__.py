@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from valueq.spaces import Spaces
 class Replay:
     """The `buffer` group. It stores transitions in `ring`, and a rule draws slots from that.
 
-    A rule of your own gives `draw`. One that depends on errors also defines
+    A rule gives `sample`. One that depends on errors also defines
     `reprioritize(slots, priorities)`, which gets the error of each slot just learned from.
     """
 
@@ -34,17 +34,26 @@ class Replay:
         kind = FrameRing if self.spaces.observations.images else Ring
         self.ring = kind(self.spaces, self.capacity, self.copies)
 
-    def draw(self, count: int) -> tuple[Array, Array]:
+    def sample(self, count: int) -> tuple[Array, Array]:
         """Returns `count` slots below len(ring), and the importance weight of each."""
         raise NotImplementedError
 
-    def sample(self, count: int) -> tuple[Array, Array]:
-        """Returns what `draw` gives, checked. The built-in rules give this method directly."""
-        slots, weights = map(np.asarray, self.draw(count))
+    def __init_subclass__(cls) -> None:
+        if "sample" in vars(cls) and not cls.__module__.startswith("valueq."):
+            cls.sample = _checked(cls.sample)  # type: ignore[method-assign]
+
+
+def _checked(sample: Callable[..., Any]) -> Callable[..., tuple[Array, Array]]:
+    """Wraps a user's rule, because kernels index by its slots without looking."""
+
+    def checked(self: Replay, count: int) -> tuple[Array, Array]:
+        slots, weights = map(np.asarray, sample(self, count))
         is_shaped = slots.shape == weights.shape == (count,) and slots.dtype.kind in "iu"
         if not is_shaped or slots.min() < 0 or slots.max() >= len(self.ring):
             raise RunError(
-                f"{type(self).__name__}.draw must give {count} whole numbers from 0 to "
+                f"{type(self).__name__}.sample must give {count} whole numbers from 0 to "
                 f"{len(self.ring) - 1}, and as many weights"
             )
         return slots.astype(np.int64), weights.astype(float)
+
+    return checked

@@ -64,8 +64,7 @@ class FrameRing(Ring):
         """Returns an even sample that has the largest reward: all would not fit in memory."""
         slots = np.arange(0, len(self), math.ceil(len(self) / CALIBRATION_SAMPLES))
         slots[0] = np.abs(self.stored.reward[: len(self)]).argmax()
-        sample = Transitions.zeros(len(slots), self.spaces)
-        self.read(slots, 1, sample)
+        sample = self.batch(slots)
         if not isinstance(self.frames, np.ndarray):
             sample.obs = cast(Any, sample.obs).numpy(force=True)
         return sample

@@ -60,6 +60,10 @@ class Ring:
         """Notes that no environment's next step follows on from its last."""
         self.open_steps.fill(NONE)
 
+    def batch(self, slots: Array, n_step: int = 1) -> Transitions:
+        """Returns a new batch, as `read` fills one."""
+        return self.read(slots, n_step, Transitions.zeros(len(slots), self.spaces))
+
     def read(self, slots: Array, n_step: int, batch: Transitions) -> Transitions:
         """Fills `batch` with transitions that start at `slots` and span up to `n_step` steps."""
         stored = self.stored

@@ -1,5 +1,6 @@
 """A run's checkpoint: the state of each part, and what that state was made under."""
 
+import functools
 import hashlib
 from collections import deque
 from collections.abc import Mapping
@@ -12,8 +13,10 @@ from valueq.errors import RunError, UsageError
 from valueq.run import migrations
 from valueq.run.folder import CHECKPOINT, flatten
 from valueq.run.state import Restorer, Snapshot, Unsaveable
+from valueq.run.unlisted import Unlisted
 from valueq.spaces import Spaces
 from valueq.storage import FORMAT_VERSION, open_arrays, write_arrays
+from valueq.transitions import Transitions, record_type
 
 # These say where a run is carried out and how it is watched, so they may change on the way.
 _FREE_SETTINGS = (
@@ -28,9 +31,10 @@ _FREE_SETTINGS = (
 )
 _CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _WHAT_FITS = (
-    "STATE may name numbers, text, arrays, tensors, and lists, tuples, sets, deques and dicts of "
-    "those. Generators, torch modules, optimizers and objects with a STATE of their own must exist "
-    "from the start. For anything else, give the part state() and restore(state)."
+    "STATE may name numbers, text, arrays, tensors, transitions, and lists, tuples, sets, deques "
+    "and dicts of those. Generators, torch modules, optimizers and objects with a STATE of "
+    "their own must exist from the start. For anything else, give the part state() and "
+    "restore(state)."
 )
 
 
@@ -38,7 +42,7 @@ class Checkpoint:
     """Made before training, when it refuses a state that could not be saved."""
 
     def __init__(self, parts: Mapping[str, Any], config: dict[str, Any], spaces: Spaces) -> None:
-        self.parts = parts
+        self.parts = {**parts, "unlisted": Unlisted(parts)}
         self.settings = dict(flatten(config, with_targets=True))
         self.spaces = spaces
         self.env_sha256 = _digest(config["env"]["id"])
@@ -64,7 +68,7 @@ class Checkpoint:
             "spaces": self.spaces.describe(),
             "env_sha256": self.env_sha256,
             "shapes": self.fresh.shapes,
-            "state": _encode(Snapshot(self.parts).data, arrays),
+            "state": _encode(Snapshot(self.parts).of_parts(), arrays),
         }
         write_arrays(folder / CHECKPOINT, header, arrays)
 
@@ -76,7 +80,7 @@ class Checkpoint:
             if version < FORMAT_VERSION:
                 header = migrations.checkpoint(header, arrays, folder, self.settings)
             else:
-                header["state"] = _decode(header["state"], arrays)
+                header["state"] = _decode(header["state"], arrays, record_type(self.spaces))
             if changes := self._changes(header):
                 raise UsageError(
                     f"{folder} cannot go on, because {'; '.join(changes[:5])}. Undo that, or start "
@@ -90,7 +94,9 @@ class Checkpoint:
 
     def _snapshot_without_source(self) -> Snapshot:
         """Leaves out the source, because asking for its state may step the environment."""
-        return Snapshot({name: part for name, part in self.parts.items() if name != "source"})
+        snapshot = Snapshot(self.parts | {"source": None, "unlisted": None})
+        snapshot.of_parts()
+        return snapshot
 
     def _changes(self, header: dict[str, Any]) -> list[str]:
         then, now = header["settings"], self.settings
@@ -136,6 +142,10 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     match value:
         case np.str_():
             return str(value)
+        case Transitions():
+            return stored("transitions", value.bytes)
+        case np.record():
+            return stored("step", np.frombuffer(value.tobytes(), np.uint8))
         case np.generic():
             return stored("scalar", np.asarray(value))
         case None | int() | float() | str():
@@ -153,8 +163,14 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     return stored("tensor", value.numpy(force=True))
 
 
-def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _decode(value: Any, arrays: dict[str, np.ndarray], record: np.dtype) -> Any:
+    """Reverses `_encode`. `record` is the layout of a transition."""
+    decode = functools.partial(_decode, arrays=arrays, record=record)
     match value:
+        case {"transitions": name}:
+            return Transitions(arrays[name].view(record)[:, 0])
+        case {"step": name}:
+            return Transitions(arrays[name].view(record))[0]
         case {"scalar": name}:
             return arrays[name][()]
         case {"bytes": digits}:
@@ -166,10 +182,10 @@ def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
             return torch.from_numpy(arrays[name])
         case {"dict": pairs}:
-            return {_decode(key, arrays): _decode(each, arrays) for key, each in pairs}
+            return {decode(key): decode(each) for key, each in pairs}
         case {"deque": items, "maxlen": maxlen}:
-            return deque((_decode(each, arrays) for each in items), maxlen)
+            return deque(map(decode, items), maxlen)
         case dict():
             ((kind, items),) = value.items()
-            return _CONTAINERS[kind](_decode(each, arrays) for each in items)
+            return _CONTAINERS[kind](map(decode, items))
     return value

@@ -78,7 +78,7 @@ def _learner(state: dict[str, Any], copies: int) -> dict[str, Any]:
     if "playing" in state:  # An ensemble, whose prior came last.
         state["nets"] = [{"trained": net, "prior": nets[-1]} for net in nets[:-1]]
     if "learned_from" in state:
-        state["online"], state["rollout"] = nets[0], {"records": state.pop("records")}
+        state["online"] = nets[0]
     return state
 
 

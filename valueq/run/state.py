@@ -13,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
-PLAIN = (type(None), bool, int, float, str, bytes, np.generic)
+from valueq.transitions import Transitions
+
+PLAIN = (type(None), bool, int, float, str, bytes, np.number, np.bool_, np.record, Transitions)
 _SEQUENCES = (list, tuple, deque)
 ROWS_AT_ONCE = 4096
 
@@ -23,24 +25,26 @@ class Unsaveable(TypeError):
 
 
 class Snapshot:
-    """`data` has the state of each named part. Its arrays are the parts' own, not copies.
+    """Takes the state of parts as plain data. Its arrays are the parts' own, not copies.
 
-    By path, `shapes` has the shape of each array, and `objects` all that can only be restored into
-    an existing object, such as a generator or a torch module.
+    By path, it notes in `shapes` the shape of each array that it meets, and in `objects` all that
+    can only be restored into an existing object, such as a generator or a torch module.
     """
 
     def __init__(self, parts: Mapping[str, Any]) -> None:
+        self.parts = parts
         self.shapes: dict[str, list[int]] = {}
         self.objects: dict[str, str] = {}
-        self._parts = {id(part) for part in parts.values() if part is not None}
-        self.data = {
-            name: self._of_object(part, name) for name, part in parts.items() if _is_part(part)
-        }
+        self._ids = {id(part) for part in parts.values() if part is not None}
 
-    def _of(self, value: Any, path: str) -> Any:
+    def of_parts(self) -> dict[str, Any]:
+        named = self.parts.items()
+        return {name: self._of_object(part, name) for name, part in named if _is_part(part)}
+
+    def of(self, value: Any, path: str) -> Any:
         if isinstance(value, PLAIN):
             return value
-        if id(value) in self._parts:  # It has a name of its own.
+        if id(value) in self._ids:  # It has a name of its own.
             return None
         if isinstance(value, np.ndarray) and value.dtype.names:
             self.objects[path] = "an array of records"
@@ -51,15 +55,15 @@ class Snapshot:
             self.shapes[path] = list(value.shape)
             return value
         if isinstance(value, dict):
-            return {self._of(k, path): self._of(v, f"{path}.{k}") for k, v in value.items()}
+            return {self.of(k, path): self.of(v, f"{path}.{k}") for k, v in value.items()}
         if type(value) in (*_SEQUENCES, set, frozenset):
-            return _like(value, (self._of(each, f"{path}.{n}") for n, each in enumerate(value)))
+            return _like(value, (self.of(each, f"{path}.{n}") for n, each in enumerate(value)))
         return self._of_object(value, path)
 
     def _of_object(self, value: Any, path: str) -> Any:
         self.objects[path] = f"a {type(value).__name__}"
         if accessors := _accessors(value):
-            return self._of(accessors[0](), path)
+            return self.of(accessors[0](), path)
         if not hasattr(value, "STATE"):
             kind = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else None
             raise Unsaveable(f"{path} is {kind or self.objects[path]}")
@@ -67,7 +71,7 @@ class Snapshot:
             raise Unsaveable(f"{path} does not have each attribute of STATE = {value.STATE!r}")
         fields = {name: getattr(value, name) for name in value.STATE}
         fields |= {name: fields[name][: value.added] for name in getattr(value, "GROWING", ())}
-        return self._of(fields, path)
+        return self.of(fields, path)
 
 
 class Restorer:
@@ -75,7 +79,7 @@ class Restorer:
 
     def __init__(self, parts: Mapping[str, Any]) -> None:
         self.parts = parts
-        self._parts = {id(part) for part in parts.values() if part is not None}
+        self._ids = {id(part) for part in parts.values() if part is not None}
         self._filled: dict[int, Any] = {}
 
     def restore(self, data: Mapping[str, Any]) -> None:
@@ -83,9 +87,12 @@ class Restorer:
             if name in data and _is_part(part):
                 self._into_object(part, data[name])
 
+    def restore_attribute(self, owner: Any, name: str, saved: Any) -> None:
+        setattr(owner, name, self._into(getattr(owner, name, None), saved))
+
     def _into(self, value: Any, saved: Any) -> Any:
         """Returns `value` in the saved state or, where it cannot be changed, its replacement."""
-        if id(value) in self._parts:
+        if id(value) in self._ids:
             return value
         if _is_part(value) or _accessors(value):
             return self._into_object(value, saved)
@@ -108,7 +115,7 @@ class Restorer:
         growing = [name for name in getattr(value, "GROWING", ()) if name in saved]
         for name in value.STATE:
             if name in saved and name not in growing:
-                setattr(value, name, self._into(getattr(value, name), saved[name]))
+                self.restore_attribute(value, name, saved[name])
         for name in growing:
             rows = getattr(value, name)[: value.added]
             if len(rows) != len(saved[name]):

@@ -72,8 +72,8 @@ def resume(folder: Path, steps: object = None, on_progress: OnProgress | None = 
             raise UsageError(f"{folder} has no {files.CHECKPOINT} to go on from.")
         with _prepared(config | {"steps": wanted}, on_progress) as training:
             if saved:
-                planned = files.read_config(saved[-1])["steps"]
-                training.load_checkpoint(saved[-1], same_length=wanted == planned)
+                same_length = wanted == files.read_config(saved[-1])["steps"]
+                training.load_checkpoint(saved[-1], same_length)
             done = training.run(extension.begin(folder) if is_finished else folder, folder)
         extension.adopt_if_finished(folder)
         return Run(folder, done.result)

@@ -126,7 +126,7 @@ class RND(Prediction):
         obs = self.pixels.whiten(batch.next_obs)
         predicted, wanted = self.predictor.forward(obs), self.fixed.outputs(obs)
         self.predictor.backward((predicted - wanted) / len(batch))
-        self.predictor.apply_gradient(self.lr, math.inf)
+        self.predictor.apply_gradient(self.lr)
         return _mean_square(predicted, wanted)
 
 
@@ -154,12 +154,12 @@ class ICM(Prediction):
         grad = softmax(self.inverse.forward(np.hstack([here, there]))).astype(np.float32)
         grad[np.arange(count), batch.action] -= 1
         self.inverse.backward(grad / count)
-        self.inverse.apply_gradient(self.lr, math.inf)
+        self.inverse.apply_gradient(self.lr)
         self.encoder.backward(np.vstack(np.hsplit(self.inverse.input_gradient(), 2)))
-        self.encoder.apply_gradient(self.lr, math.inf)
+        self.encoder.apply_gradient(self.lr)
         predicted = self.ahead.forward(self._with_actions(here, batch))
         self.ahead.backward((predicted - there) / count)
-        self.ahead.apply_gradient(self.lr, math.inf)
+        self.ahead.apply_gradient(self.lr)
         return _mean_square(predicted, there)
 
     def _with_actions(self, features: Array, batch: Transitions) -> Array:

@@ -130,11 +130,14 @@ class CompileTimer(event.Listener):
     two workers could give one name to two kernels; and the second need not compile at all.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, announce: Callable[[], None]) -> None:
         self.seconds = 0.0
         self._starts: list[float] = []
+        self._announce_once = functools.cache(announce)
 
     def on_start(self, event: event.Event) -> None:
+        if event.kind == "numba:compile":
+            self._announce_once()
         self._starts.append(time.perf_counter())
         _cache_lock(os.getpid()).acquire()
 
@@ -145,24 +148,12 @@ class CompileTimer(event.Listener):
             self.seconds += time.perf_counter() - started
 
 
-class _FirstCompile(event.Listener):
-    def __init__(self, announce: Callable[[], None]) -> None:
-        self._pending = [announce]
-
-    def on_start(self, event: event.Event) -> None:
-        if self._pending:
-            self._pending.pop()()
-
-    def on_end(self, event: event.Event) -> None:
-        pass
-
-
 @contextmanager
 def watch_compiler(announce: Callable[[], None]) -> Iterator[CompileTimer]:
     """Times the compiler, and calls `announce` once if a kernel is not in the cache."""
-    timer = CompileTimer()
+    timer = CompileTimer(announce)
     with (
         event.install_listener("numba:compiler_lock", timer),
-        event.install_listener("numba:compile", _FirstCompile(announce)),
+        event.install_listener("numba:compile", timer),
     ):
         yield timer

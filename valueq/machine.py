@@ -1,7 +1,10 @@
 """What this machine has: cores to work on, and memory to refuse a run for before it starts."""
 
 import os
+import threading
+import time
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 
@@ -23,6 +26,18 @@ class Compute:
 def cores() -> int:
     """Returns the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def exit_with_parent(delay: float = 0.0) -> None:
+    """Starts a thread that ends this child process `delay` seconds after its parent has died."""
+    from multiprocessing import parent_process
+
+    def wait_and_exit(parent: Any) -> None:
+        parent.join()
+        time.sleep(delay)
+        os._exit(1)
+
+    threading.Thread(target=wait_and_exit, args=[parent_process()], daemon=True).start()
 
 
 def require_memory(key: str, count: int, bytes_each: int) -> None:

@@ -196,7 +196,7 @@ def main(overrides: list[str]) -> None:
 
 def seconds_per_step(recipe: EnvRecipe) -> float:
     if recipe.num_envs == 1 or not recipe.spec().vector_entry_point:
-        return bare(recipe.make(), BARE_STEPS) / BARE_STEPS
+        return bare(recipe.factory(0)(0), BARE_STEPS) / BARE_STEPS
     envs = recipe.make_native()
     envs.reset(seed=0)
     actions = envs.action_space.sample()

@@ -2,6 +2,7 @@
 
 import argparse
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NoReturn
 
 from valueq.errors import UsageError, suggestion
@@ -13,6 +14,18 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See: {self.prog} --help")
+
+
+def settings_parser(command: str, *paths: str, jobs: bool = False) -> Parser:
+    """Returns a parser for the named paths, then `key=value` settings, and with `jobs`, -j, -cd."""
+    parser = Parser(command)
+    for name in paths:
+        parser.add_argument(name, type=Path)
+    parser.add_argument("settings", nargs="*")
+    if jobs:
+        parser.add_argument("-j", "--jobs", type=int)
+        parser.add_argument("-cd", "--config-dir", action="append", default=[])
+    return parser
 
 
 def settings(lines: list[str], *known: str) -> dict[str, Any]:

@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 LINES_PER_RUN, LONGEST_SILENCE = 10, 6.0
 
 
+def say(line: str) -> None:
+    """Prints a line at once. A reader that closed the pipe is no reason to lose the run."""
+    with suppress(BrokenPipeError):
+        print(line, flush=True)
+
+
 @contextmanager
 def progress() -> Iterator["OnProgress"]:
     if not sys.stdout.isatty():
@@ -40,7 +46,7 @@ def tally(total: int) -> Iterator[Callable[[str], None]]:
     """Counts the runs of a sweep. Call it with a line for each one that ends."""
     if not sys.stdout.isatty():
         numbers = itertools.count(1)
-        yield lambda line: print(f"{next(numbers)} of {total}  {line}", flush=True)
+        yield lambda line: say(f"{next(numbers)} of {total}  {line}")
         return
     with _bar("runs", total) as live:
         yield lambda line: live.advance(live.task_ids[0])
@@ -98,8 +104,7 @@ class _Lines:
             if first_step < step < steps:
                 left = (now - began) * (steps - step) / (step - first_step)
                 line += f"  {_duration(left)} left"
-            with suppress(BrokenPipeError):  # A reader that left is no reason to lose the run.
-                print(line, flush=True)
+            say(line)
 
 
 def _status(report: dict[str, Any]) -> str:

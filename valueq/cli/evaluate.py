@@ -1,8 +1,6 @@
 """`valueq eval`"""
 
-from pathlib import Path
-
-from valueq.cli.arguments import Parser, settings
+from valueq.cli.arguments import settings, settings_parser
 
 HELP = """\
 Usage: valueq eval RUN [episodes=100] [seed=N] [which=final|best] [video=FILE] [trust=true]
@@ -16,10 +14,7 @@ its own, such as your network class, also needs trust=true.
 
 
 def main(arguments: list[str]) -> None:
-    parser = Parser("eval")
-    parser.add_argument("run", type=Path)
-    parser.add_argument("settings", nargs="*")
-    options = parser.parse_args(arguments)
+    options = settings_parser("eval", "run").parse_args(arguments)
     given = settings(options.settings, "episodes", "seed", "which", "video", "trust")
 
     from valueq.cli.display import number

@@ -1,8 +1,6 @@
 """`valueq export`"""
 
-from pathlib import Path
-
-from valueq.cli.arguments import Parser, settings
+from valueq.cli.arguments import settings, settings_parser
 
 HELP = """\
 Usage: valueq export RUN FILE.onnx [which=final|best] [trust=true]
@@ -16,11 +14,7 @@ needs trust=true.
 
 
 def main(arguments: list[str]) -> None:
-    parser = Parser("export")
-    parser.add_argument("run", type=Path)
-    parser.add_argument("file", type=Path)
-    parser.add_argument("settings", nargs="*")
-    options = parser.parse_args(arguments)
+    options = settings_parser("export", "run", "file").parse_args(arguments)
     given = settings(options.settings, "which", "trust")
 
     from valueq.policy.export import export

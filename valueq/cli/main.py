@@ -58,9 +58,8 @@ def dispatch(arguments: list[str]) -> int:
     except RunError as error:
         return _complain(error, 1)
     except KeyboardInterrupt as stop:
-        return _complain(
-            str(stop) or "Stopped.", 128 + getattr(stop, "signal_number", signal.SIGINT)
-        )
+        number = getattr(stop, "signal_number", signal.SIGINT)
+        return _complain(str(stop) or "Stopped.", 128 + number)
     except BrokenPipeError:  # As in `valueq list | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0

@@ -22,10 +22,9 @@ def main(arguments: list[str]) -> None:
     folders = [Path(word) for word in words if not word.startswith("out=")]
     if not folders:
         raise UsageError("Name a folder of runs. See: valueq report --help")
-    for key in (
-        word.partition("=")[0] for word in words if "=" in word and not Path(word).exists()
-    ):
-        if key != "out" and key.isalpha():
+    for word in words:
+        key, equals, _ = word.partition("=")
+        if equals and key != "out" and key.isalpha() and not Path(word).exists():
             raise UsageError(f"There is no setting {key}.{suggestion(key, ['out'])}")
     told = [word.removeprefix("out=") for word in words if word.startswith("out=")]
     out = Path(told[-1]).expanduser() if told else folders[0] / "report"

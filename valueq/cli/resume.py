@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from valueq.cli.arguments import Parser, settings
+from valueq.cli.arguments import settings, settings_parser
 
 HELP = """\
 Usage: valueq resume DIR [steps=N | trials=N] [-j N] [hydra/launcher=NAME]
@@ -18,12 +18,7 @@ _LAUNCHER_KEYS = ("hydra/launcher", "hydra.launcher")
 
 
 def main(arguments: list[str]) -> None:
-    parser = Parser("resume")
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("settings", nargs="*")
-    parser.add_argument("-j", "--jobs", type=int)
-    parser.add_argument("-cd", "--config-dir", action="append", default=[])
-    options = parser.parse_intermixed_args(arguments)
+    options = settings_parser("resume", "folder", jobs=True).parse_intermixed_args(arguments)
     folder, lines = options.folder, options.settings
 
     from valueq.cli import tuning

@@ -1,7 +1,7 @@
 """What `valueq train -m` prints, and `valueq resume` on a sweep."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from valueq.cli import display
@@ -36,8 +36,7 @@ def _carry_out(jobs: sweep.Sweep) -> None:
         closing(jobs.run()) as ending,
     ):
         for name, outcome in ending:
-            with suppress(BrokenPipeError):  # A reader that left is no reason to stop.
-                count(f"{name}  {outcome.status}")
+            count(f"{name}  {outcome.status}")
     outcomes = jobs.outcomes()
     if jobs.folder.exists():
         rows = [(name, outcome.status, *_figures(outcome)) for name, outcome in outcomes.items()]

@@ -1,8 +1,6 @@
 """`valueq train`"""
 
-import argparse
-
-from valueq.cli.arguments import Parser
+from valueq.cli.arguments import settings_parser
 from valueq.errors import UsageError
 
 HELP = """\
@@ -40,8 +38,15 @@ def main(arguments: list[str]) -> None:
     from valueq.config.overrides import tidy
     from valueq.run.process import environment_variables
 
-    options = _parse(arguments)
-    lines = [tidy(line) for line in options.overrides]
+    parser = settings_parser("train", jobs=True)
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-c", "--cfg", choices=["job"])
+    parser.add_argument("--resolve", action="store_true")  # Hydra's flag; --cfg always resolves.
+    parser.add_argument("-cn", "--config-name", default="train")
+    options = parser.parse_intermixed_args(arguments)
+    if options.jobs is not None and not options.multirun:
+        raise UsageError("--jobs goes with -m.")
+    lines = [tidy(line) for line in options.settings]
     composer = Composer(options.config_dir, options.config_name)
     if options.cfg:
         from valueq.run.folder import config_text
@@ -61,18 +66,3 @@ def main(arguments: list[str]) -> None:
             with display.progress() as show:
                 finished = run(job.config, job.folder, show)
         display.summary(finished)
-
-
-def _parse(arguments: list[str]) -> argparse.Namespace:
-    parser = Parser("train")
-    parser.add_argument("overrides", nargs="*")
-    parser.add_argument("-m", "--multirun", action="store_true")
-    parser.add_argument("-j", "--jobs", type=int)
-    parser.add_argument("-c", "--cfg", choices=["job"])
-    parser.add_argument("--resolve", action="store_true")  # Hydra's flag; --cfg always resolves.
-    parser.add_argument("-cd", "--config-dir", action="append", default=[])
-    parser.add_argument("-cn", "--config-name", default="train")
-    options = parser.parse_intermixed_args(arguments)
-    if options.jobs is not None and not options.multirun:
-        raise UsageError("--jobs goes with -m.")
-    return options

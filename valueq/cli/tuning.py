@@ -1,13 +1,13 @@
 """`valueq tune`"""
 
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean, median
 from typing import TYPE_CHECKING
 
 from valueq.cli import display
-from valueq.cli.arguments import Parser, settings
+from valueq.cli.arguments import settings, settings_parser
+from valueq.cli.display import say
 from valueq.errors import RunError, missing_extra
 from valueq.sweeps.tuning import REQUEST
 
@@ -39,16 +39,12 @@ Examples
 
 
 def main(arguments: list[str]) -> None:
-    parser = Parser("tune")
-    parser.add_argument("overrides", nargs="*")
-    parser.add_argument("-j", "--jobs", type=int)
-    parser.add_argument("-cd", "--config-dir", action="append", default=[])
-    options = parser.parse_intermixed_args(arguments)
+    options = settings_parser("tune", jobs=True).parse_intermixed_args(arguments)
     _require_optuna()
     from valueq.sweeps.tuning import request, study
 
-    budget = [line for line in options.overrides if line.partition("=")[0] in request.BUDGET]
-    lines = [line for line in options.overrides if line not in budget]
+    budget = [line for line in options.settings if line.partition("=")[0] in request.BUDGET]
+    lines = [line for line in options.settings if line not in budget]
     asked, folder = request.read(lines, options.config_dir, **settings(budget, *request.BUDGET))
     search = study.Search(asked, folder, options.jobs)
     search.check()
@@ -76,7 +72,7 @@ def _carry_out(search: "Search") -> None:
         # How many runs a search takes is not known, since trials are dropped on the way.
         with display.heartbeat(lambda: (trials.runs_ended + search.pool.under_way(), None)):
             for trial in trials.run(search.pool):
-                _say(f"{len(trials.done())} of {search.asked.trials}  {_describe(trial)}")
+                say(f"{len(trials.done())} of {search.asked.trials}  {_describe(trial)}")
         if not (winner := trials.winner()):
             raise RunError(f"No trial finished. The last: {_describe(trials.done()[-1])}")
         _conclude(search, winner, _confirm(search, winner))
@@ -87,7 +83,7 @@ def _confirm(search: "Search", winner: "Ended") -> dict[str, list[float]]:
     from valueq.sweeps.tuning.study import START
 
     seeds, ended = search.fresh_seeds, 0
-    _say(f"Confirming {winner.name} on seeds {seeds[0]} to {seeds[-1]}.")
+    say(f"Confirming {winner.name} on seeds {seeds[0]} to {seeds[-1]}.")
     scores: dict[str, list[float]] = {START: [], winner.name: []}
     with display.heartbeat(lambda: (ended + search.pool.under_way(), 2 * len(seeds))):
         for side, outcome in search.confirm(winner):
@@ -95,7 +91,7 @@ def _confirm(search: "Search", winner: "Ended") -> dict[str, list[float]]:
             if outcome.result:
                 scores[side].append(outcome.result["eval"]["mean"])
             elif outcome.status != "interrupted":
-                _say(f"A run of {side} did not finish: {outcome.message}")
+                say(f"A run of {side} did not finish: {outcome.message}")
     return scores
 
 
@@ -104,12 +100,12 @@ def _conclude(search: "Search", winner: "Ended", scores: dict[str, list[float]])
     rows = [(side, f"{len(each)} of {count}", *_figures(each)) for side, each in scores.items()]
     display.table(("on fresh seeds", "finished", "mean", "median", "worst"), rows)
     if len(after) < len(before) or (before and fmean(after) <= fmean(before)):
-        _say("The winner did no better than the start. More seeds per trial would cut the luck.")
+        say("The winner did no better than the start. More seeds per trial would cut the luck.")
     comments = [
         f"{side}: mean return {mean} on {runs} fresh seeds" for side, runs, mean, *_ in rows
     ]
     path, command = search.write_preset(winner, comments[::-1])
-    _say(f"Wrote {path}. To use it:\n  {command}")
+    say(f"Wrote {path}. To use it:\n  {command}")
 
 
 def _describe(trial: "Ended") -> str:
@@ -123,8 +119,3 @@ def _describe(trial: "Ended") -> str:
 def _figures(scores: list[float]) -> list[str]:
     figures = (fmean(scores), median(scores), min(scores)) if scores else ()
     return [*map(display.number, figures)] or ["-"] * 3
-
-
-def _say(line: str) -> None:
-    with suppress(BrokenPipeError):  # A reader that left is no reason to stop.
-        print(line, flush=True)

@@ -3,6 +3,7 @@
 import inspect
 import zlib
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -11,9 +12,11 @@ from valueq.errors import UsageError, suggestion
 from valueq.settings import checked, locate
 
 Config = dict[str, Any]
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _WHO_USES = {"features": "Features are for net=linear, algo=linear_q and algo=lsvi."}
 
 
+@dataclass
 class Assembly:
     """Calls a section's `_target_`, and fills each argument from the first place that has it:
 
@@ -24,12 +27,11 @@ class Assembly:
     5. the `algo` section, if the argument has no default.
     """
 
-    def __init__(self, config: Config, seed: int, provided: dict[str, Callable[[], Any]]) -> None:
-        self.config = config
-        self.seed = seed
-        self.provided = provided
-        self.parts: dict[str, Any] = {}
-        self._algo_keys_used = {"_target_"}
+    config: Config
+    seed: int
+    provided: dict[str, Callable[[], Any]]
+    parts: dict[str, Any] = field(default_factory=dict)
+    _algo_keys_used: set[str] = field(default_factory=lambda: {"_target_"})
 
     def generator(self, name: str) -> np.random.Generator:
         """Keyed by name, so that adding a part changes no other part's random numbers."""
@@ -38,10 +40,8 @@ class Assembly:
 
     def part(self, name: str) -> Any:
         if name not in self.parts:
-            if name in self.provided:
-                self.parts[name] = self.provided[name]()
-            else:
-                self.parts[name] = self.build(name, self.config[name])
+            provide = self.provided.get(name)
+            self.parts[name] = provide() if provide else self.build(name, self.config[name])
         return self.parts[name]
 
     def build(self, name: str, section: Any, factory: Callable[..., Any] | None = None) -> Any:
@@ -70,7 +70,7 @@ class Assembly:
                 arguments[key] = self.generator(name)
             elif key in self.provided or _names_a_part(self.config.get(key)):
                 arguments[key] = self.part(key)
-            elif parameter.default is parameter.empty and not _is_variadic(parameter):
+            elif parameter.default is parameter.empty and parameter.kind not in _VARIADIC:
                 arguments[key] = self.from_algo(key, kind, name)
         return factory(**arguments)
 
@@ -105,7 +105,3 @@ class Assembly:
 
 def _names_a_part(section: Any) -> bool:
     return isinstance(section, dict) and "_target_" in section
-
-
-def _is_variadic(parameter: inspect.Parameter) -> bool:
-    return parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)

@@ -19,7 +19,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from valueq.config import catalog, files
-from valueq.config.layers import Layer, leaves, users_values_to_restore
+from valueq.config.layers import Layer, dotted, leaves, users_values_to_restore
 
 # The settings of the launcher and the sweeper that Hydra takes unless told.
 PLAIN_PLUGINS = {"launcher": asdict(BasicLauncherConf()), "sweeper": asdict(BasicSweeperConf())}
@@ -87,5 +87,5 @@ class Loader(ConfigLoaderImpl):
                 )
         config = super()._compose_config_from_defaults_list(defaults, repo)
         for key, value in users_values_to_restore(self._layers).items():
-            OmegaConf.update(config, ".".join(map(str, key)), value, merge=False)
+            OmegaConf.update(config, dotted(key), value, merge=False)
         return config

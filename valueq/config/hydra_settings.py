@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from valueq.config.hydra_adapter import PLAIN_PLUGINS
-from valueq.config.layers import Layer
+from valueq.config.layers import Layer, dotted, leaves
 from valueq.errors import UsageError
 
 LONGEST_NAME = 160
@@ -47,36 +47,23 @@ class HydraSettings:
 
     def __init__(self, tree: DictConfig, layers: Sequence[Layer], parsed: list[Override]) -> None:
         self.tree = tree
-        self._typed = {
-            key.removeprefix("hydra.")
-            for each in parsed
-            if each.key_or_group.partition(".")[0] == "hydra"
-            for key in _keys_set_by(each.key_or_group, each.value())
-        }
-        self._given = self._typed | {
-            ".".join(map(str, key[1:]))
-            for layer in layers
-            for key in layer.values
-            if key[0] == "hydra"
-        }
+        values = (leaves({each.key_or_group: each.value()}) for each in parsed)
+        typed = (dotted(key) for pairs in values for key, _ in pairs)
+        self.typed = {key.removeprefix("hydra.") for key in typed if key.split(".")[0] == "hydra"}
+        in_files = (key for layer in layers for key in layer.values if key[0] == "hydra")
+        self._given = self.typed | {dotted(key[1:]) for key in in_files}
         self._refuse_unused()
 
     def is_given(self, key: str) -> bool:
         """Says whether the user set this key under `hydra`, or one below it."""
         return any(f"{each}.".startswith(f"{key}.") for each in self._given)
 
-    def is_typed(self, key: str) -> bool:
-        return key in self._typed
-
     def plugin(self, kind: str) -> dict[str, Any] | None:
         """Returns the settings of the "launcher" or "sweeper", unless it is Hydra's plain one."""
         settings: Any = OmegaConf.to_container(self.tree.hydra[kind])
         plain = PLAIN_PLUGINS[kind]
-        return (
-            None
-            if all(settings.get(key) == plain[key] for key in plain.keys() - {"params"})
-            else settings
-        )
+        is_plain = all(settings.get(key) == plain[key] for key in plain.keys() - {"params"})
+        return None if is_plain else settings
 
     def sweep_lines(self) -> list[str]:
         """Returns hydra.sweeper.params as overrides."""
@@ -109,7 +96,7 @@ class HydraSettings:
         if asked and (asked.name == "RUN") != (mode == "run"):
             raise UsageError(f"hydra.mode is {asked.name}. Remove it; -m alone makes a sweep.")
         for key in ("sweep.dir", "sweep.subdir") if mode == "run" else ("run.dir",):
-            if self.names(key) and (self.is_typed(key) or not self.names(f"{mode}.dir")):
+            if self.names(key) and (key in self.typed or not self.names(f"{mode}.dir")):
                 what = "a single run" if mode == "run" else "a sweep"
                 raise UsageError(f"hydra.{key} does not apply to {what}. Use hydra.{mode}.dir.")
 
@@ -150,14 +137,6 @@ class HydraSettings:
                 f"valueq does not use {unused[0]}, so remove it. Of Hydra's settings, it takes "
                 "the folders, the launcher, the sweeper and hydra.job.env_set."
             )
-
-
-def _keys_set_by(key: str, value: object) -> Iterator[str]:
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            yield from _keys_set_by(f"{key}.{name}", inner)
-    else:
-        yield key
 
 
 def safe_name(text: str) -> str:

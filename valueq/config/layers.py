@@ -30,6 +30,10 @@ class Layer:
         return {key[1] for key in self.values if len(key) > 1 and key[0] == section}
 
 
+def dotted(key: Key) -> str:
+    return ".".join(map(str, key))
+
+
 def leaves(data: Mapping[Any, Any], prefix: Key = ()) -> Iterator[tuple[Key, Any]]:
     """Yields every value that is not a mapping, with its key."""
     for name, value in data.items():
@@ -52,11 +56,8 @@ def users_values_to_restore(layers: Sequence[Layer]) -> dict[Key, Any]:
     for layer in layers:
         for key, value in layer.values.items():
             setter = setters.get(key)
-            if (
-                setter
-                and not layer.is_users
-                and (layer.group in ("env", "tuned") or not setter.group)
-            ):
+            gives_way = not layer.is_users and layer.group in ("env", "tuned")
+            if setter and (gives_way or not (layer.is_users or setter.group)):
                 restored[key] = setter.values[key]
                 continue
             restored.pop(key, None)

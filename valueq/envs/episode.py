@@ -105,7 +105,7 @@ class Episode:
         self.length, self.score = 0, 0.0
         del self._actions[:]
         if self._tap:
-            self._tap.score = 0.0
+            self._tap.begin_episode()
         try:
             self.observation, self.info = self._reset(seed=seed)
         except Exception as error:

@@ -9,7 +9,7 @@ import numpy as np
 
 from valueq.bellman.dithering import draw
 from valueq.envs import transition_table
-from valueq.envs.wrappers import TRANSPARENT
+from valueq.envs.wrappers import layers_of, wrappers_of
 from valueq.errors import UsageError
 from valueq.mdp.finite import FiniteMDP
 from valueq.mdp.npz import FirstAxis
@@ -74,27 +74,23 @@ def model_of(env: gym.Env) -> FiniteMDP:
 
     Checking a table `P` resets and steps the environment, so no episode may be in progress.
     """
-    limits = []
-    while type(env) in TRANSPARENT:
-        limits.append(vars(env).get("_max_episode_steps"))
-        env = vars(env)["env"]
-    if isinstance(env, gym.Wrapper):
-        raise UsageError(f"The wrapper {type(env).__name__} hides any transition table.")
+    if hiding := wrappers_of(env):
+        raise UsageError(f"The wrapper {type(hiding[0]).__name__} hides any transition table.")
+    *wrappers, env = layers_of(env)
+    limits = [vars(wrapper).get("_max_episode_steps") for wrapper in wrappers]
+    limits.append(env.time_limit if isinstance(env, FiniteEnv) else None)
+    time_limit = min(filter(None, limits), default=None)
     if isinstance(env, FiniteEnv):
         if (type(env).step, type(env).reset) != (FiniteEnv.step, FiniteEnv.reset):
             raise UsageError(
                 f"{type(env).__name__} has a step or reset that its MDP does not show."
             )
-        return replace(env.mdp, time_limit=_shortest([*limits, env.time_limit]))
+        return replace(env.mdp, time_limit=time_limit)
     spaces = env.observation_space, env.action_space
     if not (hasattr(env, "P") and all(isinstance(each, gym.spaces.Discrete) for each in spaces)):
         raise UsageError("This environment has no transition table P.")
     try:
-        return transition_table.read(env, _shortest(limits))
+        return transition_table.read(env, time_limit)
     except UsageError as error:
         log.warning("The environment's P is not used, so there are no exact figures. %s", error)
         raise
-
-
-def _shortest(limits: list[int | None]) -> int | None:
-    return min(filter(None, limits), default=None)

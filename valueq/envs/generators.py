@@ -12,11 +12,12 @@ import numpy as np
 # The state of each generator, by the name of its library, as plain data and arrays.
 States = dict[str, Any]
 
+_get_numpy, _set_numpy = np.random.get_bit_generator, np.random.set_bit_generator  # type: ignore[attr-defined]
 # Functions that take each generator out and put one in. For NumPy, swapping the object is many
 # times faster than copying its state. Torch counts only once something else has imported it.
 _SWAPS: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {
     "random": (random.getstate, random.setstate),
-    "numpy": (np.random.get_bit_generator, np.random.set_bit_generator),  # type: ignore[attr-defined]
+    "numpy": (_get_numpy, _set_numpy),
     "torch": (
         lambda: sys.modules["torch"].get_rng_state(),
         lambda state: sys.modules["torch"].set_rng_state(state),
@@ -27,7 +28,7 @@ _SWAPS: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {
 def seed_all(seed: int) -> None:
     """Does what `random.seed`, `np.random.seed` and `torch.manual_seed` do on the processor."""
     random.seed(seed)
-    _SWAPS["numpy"][1](np.random.MT19937(0))  # The one in use may be someone else's to keep.
+    _set_numpy(np.random.MT19937(0))  # The one in use may be someone else's to keep.
     np.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(seed % 2**64)
@@ -60,13 +61,12 @@ def install(states: States) -> None:
 @contextmanager
 def borrowed(seed: int) -> Iterator[None]:
     """Seeds the generators, and afterwards puts them back as they were."""
-    take, put = _SWAPS["numpy"]
-    states, bit_generator = capture(), take()
+    states, bit_generator = capture(), _get_numpy()
     try:
         seed_all(seed)
         yield
     finally:
-        put(bit_generator)
+        _set_numpy(bit_generator)
         install(states)
 
 

@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers import NormalizeObservation
 
 from valueq.envs import generators
 from valueq.envs.episode import Episode
@@ -75,9 +77,7 @@ class Instances:
     def examine(self, spaces: Spaces) -> None:
         """Plays a few steps to see whether instances can coexist, and what wrappers remember."""
         for wrapper in wrappers_of(self.first):
-            if isinstance(wrapper, gym.wrappers.NormalizeObservation) and (
-                wrapper.update_running_mean
-            ):
+            if isinstance(wrapper, NormalizeObservation) and wrapper.update_running_mean:
                 raise _running_statistics([type(wrapper).__name__])
         if self.is_stock:
             return
@@ -128,22 +128,29 @@ class Instances:
     def _wrappers_learn(self, spaces: Spaces) -> bool:
         """Whether the wrappers' observations depend on what they saw in earlier episodes."""
 
-        def after(seed: int, steps: int) -> tuple[int, bytes, str]:
-            """How long an episode from `seed` lasted, and how the next ended, wrapped and bare."""
+        def after(seed: int, steps: int) -> _Probe:
             with self.fresh() as env:
                 length = len(_play(env, spaces, seed, steps)) - 1
                 last, tap = _play(env, spaces, seed=0)[-1], Tap.beneath(env)
-                return length, last, repr(tap and tap.observation)
+                return _Probe(length, last, repr(tap and tap.observation))
 
         one = after(1, TRIAL_STEPS)
-        other = after(2, one[0])
-        if one[1] == other[1] or one[2] != other[2]:
+        other = after(2, one.length)
+        if one.wrapped == other.wrapped or one.bare != other.bare:
             return False
         # Noise from a wrapper's own generator differs too, unless that is seeded and in step.
-        one = after(1, other[0])
-        return one[1] != other[1] and all(
-            (after(1, other[0]), after(2, other[0])) == (one, other) for _ in range(CONFIRMATIONS)
+        one = after(1, steps := other.length)
+        return one.wrapped != other.wrapped and all(
+            (after(1, steps), after(2, steps)) == (one, other) for _ in range(CONFIRMATIONS)
         )
+
+
+class _Probe(NamedTuple):
+    """The length of a first episode, and the last observation of a second, fixed one."""
+
+    length: int
+    wrapped: bytes
+    bare: str
 
 
 def _play(

@@ -12,9 +12,8 @@ from typing import Any, Literal
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from valueq.envs.atari import FrameSkip
 from valueq.envs.generators import borrowed
-from valueq.envs.wrappers import wrappers_of
+from valueq.envs.wrappers import FrameSkip, wrappers_of
 from valueq.errors import UsageError, missing_extra, suggestion
 from valueq.settings import Count, Size, locate
 from valueq.spaces import Spaces
@@ -45,10 +44,6 @@ class EnvRecipe:
         if self._target_:
             return EnvSpec("Own", locate("env", self._target_))
         return _find_spec(self.id)
-
-    def make(self, **more: Any) -> gym.Env:
-        """One instance, for uses in which the global generators do not matter."""
-        return self.factory(0, **more)(0)
 
     def factory(self, seed: int, **more: Any) -> Callable[[int], gym.Env]:
         """A function that makes the instance for a numbered copy, in this process or another.
@@ -104,12 +99,10 @@ class EnvRecipe:
 
     def spaces_of(self, env: gym.Env, horizon: int | None) -> Spaces:
         """The spaces of an instance, as a policy sees them."""
-        wrappers = list(wrappers_of(env))[::-1]
+        wrappers = wrappers_of(env)[::-1]
         stacks = (each for each in wrappers if isinstance(each, gym.wrappers.FrameStackObservation))
-        frames, names = (
-            next((each.stack_size for each in stacks), 1),
-            [type(each).__name__ for each in wrappers],
-        )
+        frames = next((each.stack_size for each in stacks), 1)
+        names = [type(each).__name__ for each in wrappers]
         return Spaces(
             env.observation_space, env.action_space, self.action_bins, horizon, names, frames
         )

@@ -40,13 +40,13 @@ class ModelCheck:
 
     def __init__(self, env: Any, mdp: FiniteMDP, time_limit: int | None) -> None:
         self.env = env
-        self.mdp = mdp
         self.time_limit = time_limit
         self.tour = Tour(mdp)
+        self.mdp = self.tour.mdp  # It gains the masks that are seen.
         self.first_state = int(env.observation_space.start)
         self.first_action = int(env.action_space.start)
         self.mask_method = mask_method(env)
-        self.listed_legal = mdp.legal.copy()
+        self.listed_legal = mdp.legal
         self.masks: dict[int, bytes] = {}
         self.finished = reach.finished(mdp)
         self.starts: list[int] = []

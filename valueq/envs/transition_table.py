@@ -1,6 +1,7 @@
 """Reading the table `P` of an environment in the style of Gymnasium's toy text."""
 
 import inspect
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,8 @@ def _tabulate(env: Any) -> FiniteMDP:
         ) from None
     mask = getattr(env, "action_mask", None)
     if callable(mask) and inspect.signature(mask).parameters:
-        mdp.legal &= np.array([mask(first_state + state) for state in range(states)], bool)
+        allowed = np.array([mask(first_state + state) for state in range(states)], bool)
+        return replace(mdp, legal=mdp.legal & allowed)
     return mdp
 
 

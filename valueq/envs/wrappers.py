@@ -1,12 +1,14 @@
-"""Seeing through an environment's wrappers."""
+"""Looking beneath an environment's wrappers, and the one wrapper that valueq adds itself."""
 
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+
+from valueq.errors import UsageError
 
 # These pass observations, actions and rewards on unchanged.
 TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
@@ -14,17 +16,20 @@ _PLAIN_PACKAGES = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text."
 _STOCK_PACKAGES = (*_PLAIN_PACKAGES, "gymnasium.", "ale_py.", "minatar.")
 
 
-def wrappers_of(env: gym.Env) -> Iterator[gym.Wrapper]:
-    """The wrappers that may change observations, actions or rewards, outermost first."""
-    while isinstance(env, gym.Wrapper):
-        if type(env) not in TRANSPARENT:
-            yield env
-        env = env.env
+def layers_of(env: Any) -> list[Any]:
+    """Returns the wrappers, outermost first, and then the environment within them."""
+    is_wrapper = isinstance(env, gym.Wrapper | gym.vector.VectorWrapper)
+    return [env, *layers_of(env.env)] if is_wrapper else [env]
+
+
+def wrappers_of(env: gym.Env) -> list[gym.Wrapper]:
+    """Returns the wrappers that may change observations, actions or rewards, outermost first."""
+    return [wrapper for wrapper in layers_of(env)[:-1] if type(wrapper) not in TRANSPARENT]
 
 
 def is_plain(env: gym.Env) -> bool:
     """Whether an episode is known to depend on `np_random` and the actions alone."""
-    return type(env.unwrapped).__module__.startswith(_PLAIN_PACKAGES) and not any(wrappers_of(env))
+    return type(env.unwrapped).__module__.startswith(_PLAIN_PACKAGES) and not wrappers_of(env)
 
 
 def is_stock(env: gym.Env) -> bool:
@@ -43,10 +48,7 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
 
     That is `action_masks()`, as in sb3-contrib, or an `action_mask()` that needs no arguments.
     """
-    layers = [env]
-    while isinstance(layers[-1], gym.Wrapper | gym.vector.VectorWrapper):
-        layers.append(layers[-1].env)
-    for layer in layers:
+    for layer in layers_of(env):
         for name in ("action_masks", "action_mask"):
             method = getattr(layer, name, None)
             if callable(method) and _needs_no_arguments(method):
@@ -91,10 +93,14 @@ class Tap:
     @classmethod
     def beneath(cls, env: gym.Env) -> "Tap | None":
         """The environment's tap, which is made on first use. Without wrappers it needs none."""
-        if not any(wrappers_of(env)):
+        if not wrappers_of(env):
             return None
         owner = getattr(env.unwrapped.step, "__self__", None)
         return owner if isinstance(owner, cls) else cls(env.unwrapped)
+
+    def begin_episode(self) -> None:
+        """Restarts the return. `reset` does not, since a wrapper may call it within an episode."""
+        self.score = 0.0
 
     def step(self, *args: Any, **kwargs: Any) -> Any:
         outcome = self._step(*args, **kwargs)
@@ -106,3 +112,22 @@ class Tap:
         outcome = self._reset(*args, **kwargs)
         self.observation = outcome[0]
         return outcome
+
+
+class FrameSkip(gym.Wrapper):
+    """Repeats each action and adds up the rewards, which is all that applies without pixels."""
+
+    def __init__(self, env: gym.Env, frame_skip: int = 4, noop_max: int = 0) -> None:
+        if noop_max or frame_skip < 1:
+            raise UsageError("With obs_type=ram, noop_max must be 0 and frame_skip at least 1.")
+        super().__init__(env)
+        self.frame_skip = frame_skip
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        total = 0.0
+        for _ in range(self.frame_skip):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            if terminated or truncated:
+                break
+        return observation, total, terminated, truncated, info

@@ -18,6 +18,9 @@ ROUNDING = 1e-12
 # A time limit is worth a mention once it changes a policy's value by this share.
 NOTABLE_SHARE = 0.01
 
+# The Markov chain that a policy makes of an MDP: `first`, `successor`, `weight` and the rewards.
+Chain = tuple[Array, Array, Array, Array]
+
 
 class Problem:
     """An MDP with a discount and perhaps a horizon.
@@ -161,7 +164,7 @@ class Problem:
                 return later * self.gamma**step  # The remaining steps would only discount it.
         return later
 
-    def _chain(self, policy: Array) -> tuple[Array, ...]:
+    def _chain(self, policy: Array) -> Chain:
         pairs = np.arange(self.mdp.states) * self.mdp.actions + policy
         planning.restrict(*self.mdp.sparse, policy, self._chain_room)
         first, successor, weight = self._chain_room
@@ -171,20 +174,14 @@ class Problem:
     def _chain_room(self) -> tuple[Array, Array, Array]:
         """Arrays that `_chain` reuses, because fresh pages cost more than filling them."""
         first, successor, weight = self.mdp.sparse
-        return (
-            np.zeros(self.mdp.states + 1, first.dtype),
-            np.empty_like(successor),
-            np.empty_like(weight),
-        )
+        starts = np.zeros(self.mdp.states + 1, first.dtype)
+        return starts, np.empty_like(successor), np.empty_like(weight)
 
-    def _sweep(
-        self, chain: tuple[Array, ...], v: Array, sweeps: int, tolerance: float | None
-    ) -> Array:
-        first, successor, weight, rewards = chain
+    def _sweep(self, chain: Chain, v: Array, sweeps: int, tolerance: float | None) -> Array:
         old, new, shift = np.empty_like(v), v.copy(), 0.0
         for _ in range(sweeps):
             old, new = new, old
-            planning.backup(first, successor, weight, rewards, self.gamma, old, new)
+            planning.backup(*chain, self.gamma, old, new)
             shift, error = self.bracket(old, new)
             if error <= (tolerance or self.resolution(new)):
                 # Where episodes end, one shift for all states can overshoot more each time.

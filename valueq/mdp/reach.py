@@ -33,9 +33,7 @@ def routes(mdp: FiniteMDP, allowed: Array, goals: Array) -> Array:
 def ending_pairs(mdp: FiniteMDP) -> Array:
     """Returns a mask of the pairs that may end the episode."""
     chance = np.bincount(mdp.pair_of_outcomes(), mdp.probability * mdp.ends, mdp.rewards.size)
-    return (chance.reshape(mdp.rewards.shape) > 0) | (np.diff(mdp.first) == 0).reshape(
-        -1, mdp.actions
-    )
+    return ((chance > 0) | (np.diff(mdp.first) == 0)).reshape(mdp.rewards.shape)
 
 
 def only(policy: Array, actions: int) -> Array:

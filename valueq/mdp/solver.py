@@ -59,14 +59,8 @@ class Solver:
         shift, self.error = problem.bracket(old, self.v)
         self.converged = self.error <= self.tolerance
         if self.sweeps != 0:
-            changed = planning.improve(
-                self.q,
-                problem.legal,
-                self.v,
-                problem.rounding,
-                problem.resolution(old),
-                self.policy,
-            )
+            share, least = problem.rounding, problem.resolution(old)
+            changed = planning.improve(self.q, problem.legal, self.v, share, least, self.policy)
             self.unsettled = changed / problem.rows
             if self.sweeps is None and not changed:
                 self.converged = True

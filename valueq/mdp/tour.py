@@ -1,5 +1,7 @@
 """Choosing the steps that test a model best."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from valueq.bellman import planning
@@ -18,7 +20,7 @@ class Tour:
     """
 
     def __init__(self, mdp: FiniteMDP) -> None:
-        self.mdp = mdp
+        self.mdp = replace(mdp, legal=mdp.legal.copy())
         assert mdp.outcome_rewards is not None
         kind = 2 * np.unique(mdp.outcome_rewards, return_inverse=True)[1] + mdp.ends
         rarity = mdp.probability / np.sqrt(np.bincount(kind)[kind])
@@ -45,7 +47,7 @@ class Tour:
         return int(self.q[state].argmax())
 
     def forbid(self, state: int, actions: np.ndarray) -> None:
-        """Makes the actions that this mask marks illegal, in the model too."""
+        """Makes the actions that this mask marks illegal, in the tour's own copy of the MDP."""
         self.mdp.legal[state, actions] = False
         self.q[state, actions] = -np.inf
 

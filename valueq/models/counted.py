@@ -12,6 +12,8 @@ from valueq.transitions import TERMINATED, Transitions
 SUCCESSOR, ENDS, COUNT, FOLLOWING = range(4)
 # For each pair.
 VISITS, REWARD_SUM, HEAD = range(3)
+# The entries of `used`: how many rows of `outcomes`, and of `tried`, are filled.
+OUTCOMES, TRIED = range(2)
 
 
 class CountedModel:
@@ -27,7 +29,7 @@ class CountedModel:
         self.outcomes = np.zeros((1024, 4), np.int64)
         self.legal = np.ones((grid.count, actions), bool)
         self.tried = np.zeros(len(self.pairs), np.int64)  # The pairs seen, in order of arrival.
-        self.used = np.zeros(2, np.int64)  # Of `outcomes` and of `tried`.
+        self.used = np.zeros(2, np.int64)
 
     @property
     def visits(self) -> Array:
@@ -37,7 +39,7 @@ class CountedModel:
         self.pairs[:] = self.used[:] = 0
 
     def add(self, block: Transitions) -> None:
-        if self.used[0] + len(block.records) >= len(self.outcomes):
+        if self.used[OUTCOMES] + len(block.records) >= len(self.outcomes):
             self.outcomes = np.pad(self.outcomes, ((0, len(self.outcomes) + len(block)), (0, 0)))
         _count(self.grid.axes, self.pairs, self.outcomes, self.legal, self.tried, self.used,
                block.obs, block.action, block.reward, block.next_obs, block.next_legal,
@@ -49,7 +51,7 @@ class CountedModel:
         An untried pair has no outcomes and no reward.
         """
         rewards, first, successor, probability, ends = _export(
-            self.pairs, self.outcomes, self.used[0], ridge
+            self.pairs, self.outcomes, self.used[OUTCOMES], ridge
         )
         rewards = rewards.reshape(self.legal.shape)
         return FiniteMDP(rewards, self.legal, np.empty(0), first, successor, probability, ends)
@@ -76,15 +78,15 @@ def _count(
         for action in range(0 if ends else legal.shape[1]):
             legal[successor, action] = next_legal[row, action]
         if pairs[pair, VISITS] == 0:
-            tried[used[1]] = pair
-            used[1] += 1
+            tried[used[TRIED]] = pair
+            used[TRIED] += 1
         pairs[pair, VISITS] += 1
         pairs[pair, REWARD_SUM] += rewards[row]
         at = int(pairs[pair, HEAD])
         while at and (outcomes[at, SUCCESSOR] != successor or outcomes[at, ENDS] != ends):
             at = outcomes[at, FOLLOWING]
         if not at:
-            used[0] = at = used[0] + 1
+            used[OUTCOMES] = at = used[OUTCOMES] + 1
             outcomes[at, SUCCESSOR], outcomes[at, ENDS], outcomes[at, COUNT] = successor, ends, 0
             outcomes[at, FOLLOWING], pairs[pair, HEAD] = pairs[pair, HEAD], at
         outcomes[at, COUNT] += 1

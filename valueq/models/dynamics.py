@@ -48,9 +48,8 @@ class Dynamics:
             width = self.classes[column].stop
         extras = [Discrete(count) for count in (observations.horizon, actions.count) if count]
         self.pairs = Spaces(Tuple([observations.space, *extras]), actions.space, actions.bins)
-        self.net = Neural(self.pairs, self.rng, self.compute, self.hidden).build_engine(
-            outputs=width
-        )
+        neural = Neural(self.pairs, self.rng, self.compute, self.hidden)
+        self.net = neural.build_engine(outputs=width)
         self.spread, self.variance = np.zeros(gaussians), np.ones(gaussians)
         self.loss = 0.0
 
@@ -77,10 +76,8 @@ class Dynamics:
     def imagine(self, batch: Transitions) -> None:
         """Replaces each transition's outcome by a draw from the model."""
         outputs, rng = self.net.outputs(_pairs(batch)), self.rng
-        normals, logistics = (
-            rng.standard_normal((len(batch), len(self.spread))),
-            rng.logistic(size=len(batch)),
-        )
+        normals = rng.standard_normal((len(batch), len(self.spread)))
+        logistics = rng.logistic(size=len(batch))
         _draw_outcomes(outputs, self.quantities, self.spread, np.sqrt(self.variance), self.gamma,
                        normals, logistics, *_outcomes(batch))  # fmt: skip
         for column, logits in self.classes.items():

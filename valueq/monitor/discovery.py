@@ -24,9 +24,8 @@ class Discovery:
 
     def watch(self, block: Transitions) -> None:
         if self.grid:
-            self.seen[self.grid.cells(block.obs)] = self.seen[self.grid.cells(block.next_obs)] = (
-                True
-            )
+            self.seen[self.grid.cells(block.obs)] = True
+            self.seen[self.grid.cells(block.next_obs)] = True
         if not self.rewarded:
             paid = np.flatnonzero(block.reward > 0)
             self.rewarded = bool(len(paid))
@@ -35,6 +34,6 @@ class Discovery:
 
     def report(self) -> dict[str, float]:
         report = {"explore/states_visited": float(np.count_nonzero(self.seen))} if self.grid else {}
-        return report | (
-            {"explore/episodes_to_first_reward": self.episodes} if self.rewarded else {}
-        )
+        if self.rewarded:
+            report["explore/episodes_to_first_reward"] = self.episodes
+        return report

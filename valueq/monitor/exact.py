@@ -74,12 +74,8 @@ class Truth:
 
     def watch(self, block: Transitions) -> None:
         """Adds up V*(s) - Q*(s, a), whose expectation over an episode is that episode's regret."""
-        if self.gaps is None:
-            return
-        rows = self.grid.cells(block.obs)
-        if self.problem.horizon:
-            rows += self.grid.count * block.obs[:, -1].astype(np.int64)
-        self.regret += float(self.gaps[rows, block.action].sum())
+        if self.gaps is not None:
+            self.regret += float(self.gaps[self.grid.timed_cells(block.obs), block.action].sum())
 
     def measure(self, learner: Learner) -> dict[str, float]:
         problem, q = self.problem, self.table(learner.estimate())

@@ -80,7 +80,8 @@ class Monitor:
         self._reports += 1
         is_due = self.clock.step >= self.clock.steps or self._reports % self._stride == 0
         if self.truth and self.truth.is_small and is_due:
-            report |= self._against(self.truth)
+            self._exact = self.truth.measure(self.learner)
+            report |= self._exact
         return self._log(report | {"time/steps_per_second": speed})
 
     def evaluate_periodically(self) -> None:
@@ -121,16 +122,13 @@ class Monitor:
         self.flush()
         return self.discovery.report() | (self.truth.report() if self.truth else {})
 
-    def _against(self, truth: Truth) -> dict[str, float]:
-        self._exact = truth.measure(self.learner)
-        return self._exact
-
     def _evaluate(self, episodes: int, stop_if_cut: bool) -> Score:
         q, truth = self.learner.estimate(), self.truth
         score = self.evaluator.score(q, episodes, stop_if_cut)
         report: Report = {"eval/return": score.mean, "eval/episode_length": fmean(score.lengths)}
         if truth and not truth.is_small:
-            report |= self._against(truth)
+            self._exact = truth.measure(self.learner)
+            report |= self._exact
         if truth and truth.problem.mdp.grid:
             from valueq.monitor.picture import values_and_policy
 

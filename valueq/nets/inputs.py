@@ -39,9 +39,8 @@ def convolutions(
     """Returns convolutions with ReLU. `reserve` is told of each one's weights, and may refuse."""
     channels, *sides = image_shape(field)
     stack = nn.Sequential()
-    for outputs, kernel, stride in layers or (
-        NATURE if min(sides) >= SMALLEST_FOR_NATURE else SMALL
-    ):
+    default = NATURE if min(sides) >= SMALLEST_FOR_NATURE else SMALL
+    for outputs, kernel, stride in layers or default:
         reserve("net.conv", outputs * channels * kernel**2)
         sides = [max((side - kernel) // stride + 1, 0) for side in sides]
         require_activations("net.conv", outputs * math.prod(sides))

@@ -47,10 +47,8 @@ class Network(nn.Module):
         old_centre, old_gain = inputs.scales.clone()
         if inputs.fitted:
             outgrown = spread * old_gain > scaling.OUTGROWN_INPUT
-            centre, spread = (
-                centre.where(outgrown, old_centre),
-                spread.where(outgrown, 1 / old_gain),
-            )
+            centre = centre.where(outgrown, old_centre)
+            spread = spread.where(outgrown, 1 / old_gain)
             weight = first.weight[..., : len(inputs.quantities)]
             first.bias += weight @ ((centre - old_centre) * old_gain)[inputs.quantities]
             weight *= (spread * old_gain)[inputs.quantities]
@@ -61,9 +59,7 @@ class Network(nn.Module):
     def fit_unit(self, rewards: Array, least: float) -> None:
         present = float(self.unit)
         if unit := scaling.value_unit(rewards, least, present if self.unit_fitted else None):
-            head = next(
-                layer for layer in reversed(self.layers) if isinstance(layer, LINEAR_LAYERS)
-            )
+            head = [layer for layer in self.layers if isinstance(layer, LINEAR_LAYERS)][-1]
             # What was learned before any reward has no unit, so it takes on the new one.
             for weights in head.parameters() if self.unit_fitted else ():
                 weights.mul_(present / unit)

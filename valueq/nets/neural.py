@@ -142,18 +142,14 @@ class Neural:
         shape = inputs.image_shape(field)
         encoder = self.encoder and _own_module("net.encoder", self.encoder, shape=shape)
         try:
-            return inputs.Image(
-                field, encoder or inputs.convolutions(field, self.conv, budget.reserve)
-            )
+            encoder = encoder or inputs.convolutions(field, self.conv, budget.reserve)
+            return inputs.Image(field, encoder)
         except RuntimeError as error:
             raise UsageError(f"The network does not fit images of shape {shape}: {error}") from None
 
 
-SAVED_SETTINGS = [
-    field.name
-    for field in fields(Neural)
-    if field.name not in ("spaces", "rng", "compute", "noisy")
-]
+_NOT_SAVED = ("spaces", "rng", "compute", "noisy")
+SAVED_SETTINGS = [field.name for field in fields(Neural) if field.name not in _NOT_SAVED]
 
 
 @dataclass

@@ -2,8 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -115,7 +114,10 @@ def export(policy: Policy, path: Path) -> list[str]:
     samples = _samples(policy.spaces)
     batch = torch.export.Dim.DYNAMIC
     try:
-        with _quietly():
+        # The exporter warns of much that does not concern a user; the check is what counts.
+        with warnings.catch_warnings(action="ignore"), ExitStack() as cleanup:
+            cleanup.callback(logging.disable, logging.root.manager.disable)
+            logging.disable(logging.WARNING)
             program = torch.onnx.export(
                 Deployed(policy).eval(),
                 tuple(torch.from_numpy(array[:3]) for array in samples.values()),
@@ -130,9 +132,8 @@ def export(policy: Policy, path: Path) -> list[str]:
             partial.write_bytes(_with_optional_mask(program.model_proto, policy.spaces))
             _check(partial, policy, samples)
     except (torch.onnx.OnnxExporterError, OSError) as error:
-        raise RunError(
-            f"Could not export the policy: {str(error.__cause__ or error)[:500]}"
-        ) from error
+        cause = str(error.__cause__ or error)[:500]
+        raise RunError(f"Could not export the policy: {cause}") from error
     return list(samples)
 
 
@@ -222,15 +223,3 @@ def _check(path: Path, policy: Policy, samples: dict[str, Array]) -> None:
     is_answered = taken.any(axis=1) == legal.any(axis=1)
     if not (np.abs(q - expected).max() <= slack and is_best.all() and is_answered.all()):
         raise RunError("The ONNX model disagrees with the policy, so nothing was written.")
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter warns of much that does not concern a user; the check is what counts."""
-    level = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(level)

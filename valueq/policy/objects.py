@@ -7,6 +7,7 @@ Every class or function is recorded under `_target_`, and nothing else is ever i
 import copyreg
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
@@ -19,15 +20,15 @@ _NEW: Any = copyreg.__newobj__  # type: ignore[attr-defined]
 _SEQUENCES = {"list": list, "tuple": tuple, "set": set}
 
 
+@dataclass
 class Packer:
     """Turns objects into plain data, and collects their arrays in `arrays`.
 
     `known` gives the plain form of an object that has one of its own, and otherwise None.
     """
 
-    def __init__(self, known: Callable[["Packer", Any], Any]) -> None:
-        self.known = known
-        self.arrays: dict[str, Array] = {}
+    known: Callable[["Packer", Any], Any]
+    arrays: dict[str, Array] = field(default_factory=dict)
 
     def pack(self, value: Any) -> Any:
         kind, torch = type(value), sys.modules.get("torch")
@@ -67,12 +68,12 @@ class Packer:
         }
 
 
+@dataclass
 class Unpacker:
     """Reverses a `Packer`. This imports and runs what the data names, so it needs trust."""
 
-    def __init__(self, known: Callable[["Unpacker", Any], Any], arrays: dict[str, Array]) -> None:
-        self.known = known
-        self.arrays = arrays
+    known: Callable[["Unpacker", Any], Any]
+    arrays: dict[str, Array]
 
     def unpack(self, data: Any) -> Any:
         if not isinstance(data, dict):

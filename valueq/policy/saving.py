@@ -39,13 +39,12 @@ def restore(spaces: Spaces, description: dict[str, Any], weights: dict[str, Arra
             unpacker = Unpacker(lambda each, data: _unpack_known(spaces, each, data), weights)
             return unpacker.unpack(description["object"])
         case "blend":
-            terms = enumerate(description["terms"])
-            return Blend(
-                [
-                    (float(share), restore(spaces, term, _under(f"{number}/", weights)))
-                    for number, (share, term) in terms
-                ]
-            )
+            terms = []
+            for number, (share, term) in enumerate(description["terms"]):
+                prefix = f"{number}/"
+                own = {k[len(prefix) :]: v for k, v in weights.items() if k.startswith(prefix)}
+                terms.append((float(share), restore(spaces, term, own)))
+            return Blend(terms)
         case "network":
             return _restore_network(spaces, description, weights)
         case "table" | "linear" as kind:
@@ -108,10 +107,6 @@ def _restore_network(
 def _require_finite(*arrays: Array) -> None:
     if not all(np.isfinite(array).all() for array in arrays):
         raise DamagedWeights("some of its weights are NaN or infinite")
-
-
-def _under(prefix: str, weights: dict[str, Array]) -> dict[str, Array]:
-    return {key.removeprefix(prefix): weights[key] for key in weights if key.startswith(prefix)}
 
 
 def _shared(spaces: Spaces) -> dict[str, Any]:

@@ -54,10 +54,8 @@ class Traced(nn.Module):
 
 
 def traced(q: QFunction) -> Traced:
-    if isinstance(q, Noisy):
+    if isinstance(q, Engine | Noisy):
         return _network(q.noiseless())
-    if isinstance(q, Engine):
-        return _network(q)
     if type(q) is Table:
         return _linear(q.features, torch.tensor(q.q))
     if type(q) is LinearQ:

@@ -1,7 +1,7 @@
 """Finding finished runs, reading their curves, and grouping those that differ by seed alone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -103,7 +103,11 @@ def _read(folder: Path) -> Finished:
 def read_curves(folder: Path, tags: Iterable[str] = CURVES) -> dict[str, np.ndarray]:
     points: dict[str, dict[int, float]] = {tag: {} for tag in tags}
     for path in sorted(folder.glob("events.out.tfevents.*")):
-        for event in _events(path):
+        try:
+            events = [Event.FromString(record) for record in records_in(path.read_bytes())]
+        except ValueError:
+            raise UsageError(f"{path.name} is damaged.") from None
+        for event in events:
             if event.HasField("session_log"):  # A resume: the points from here on were lost.
                 points = {
                     tag: {s: v for s, v in old.items() if s < event.step}
@@ -113,10 +117,3 @@ def read_curves(folder: Path, tags: Iterable[str] = CURVES) -> dict[str, np.ndar
                 if value.tag in points:
                     points[value.tag][event.step] = value.simple_value
     return {tag: np.array(sorted(curve.items())) for tag, curve in points.items() if curve}
-
-
-def _events(path: Path) -> Iterator[Any]:
-    try:
-        yield from map(Event.FromString, records_in(path.read_bytes()))
-    except ValueError:
-        raise UsageError(f"{path.name} is damaged.") from None

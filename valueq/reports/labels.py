@@ -1,7 +1,9 @@
 """Naming each group of runs by what sets it apart from the others."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+
+from valueq.config.layers import dotted, leaves
 
 Settings = dict[str, Any]
 # Given a run's config, returns what follows from its env, algorithm and choices of parts.
@@ -17,18 +19,14 @@ _DIGEST_LENGTH = 8
 
 def settings_of(config: Mapping[str, Any]) -> Settings:
     """Returns the settings that decide a run's result, named as on the command line."""
-    settings = {key: value for key, value in _flatten(config) if key not in _INCIDENTAL}
+    settings = {}
+    for key, value in leaves(config):
+        name = dotted(key).removeprefix("choices.")
+        if value is not None and name not in _INCIDENTAL:
+            settings[name] = value if isinstance(value, int | float | str) else str(value)
     if "env.id" in settings:
         settings["env"] = settings.pop("env.id")
     return settings
-
-
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, "" if key == "choices" else f"{prefix}{key}.")
-        elif value is not None:
-            yield f"{prefix}{key}", value if isinstance(value, int | float | str) else str(value)
 
 
 def label(groups: list[Settings], defaults: list[Settings]) -> list[str]:

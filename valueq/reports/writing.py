@@ -76,9 +76,8 @@ def write_figures(folder: Path, groups: list[Group]) -> list[Path]:
         for first in range(0, len(remaining), CURVES_PER_FIGURE):
             paths.append(folder / f"curves-{len(paths) + 1}.png")
             with matplotlib.rc_context({"text.parse_math": False}):
-                _figure(env, remaining[first : first + CURVES_PER_FIGURE]).savefig(
-                    paths[-1], dpi=110
-                )
+                figure = _figure(env, remaining[first : first + CURVES_PER_FIGURE])
+                figure.savefig(paths[-1], dpi=110)
     return paths
 
 
@@ -90,9 +89,8 @@ def _figure(env: str, groups: list[Group]) -> Figure:
         for number, group in enumerate(groups):
             if curves := [run.curves[tag] for run in group.runs if tag in run.curves]:
                 steps, mean, low, high = statistics.band(curves)
-                (lines[f"{group.label} (n={len(group.runs)})"],) = axes.plot(
-                    steps, mean, f"C{number}"
-                )
+                label = f"{group.label} (n={len(group.runs)})"
+                (lines[label],) = axes.plot(steps, mean, f"C{number}")
                 axes.fill_between(steps, low, high, color=f"C{number}", alpha=0.15, linewidth=0)
         axes.set(xlabel="steps", ylabel=name)
         axes.spines[["top", "right"]].set_visible(False)

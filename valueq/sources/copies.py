@@ -3,12 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from operator import itemgetter
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from valueq.compiled import Array
 from valueq.envs import generators
 from valueq.envs.episode import Episode, Recording, blank_rows
 from valueq.envs.wrappers import is_stock
@@ -18,12 +18,8 @@ from valueq.transitions import Actor, Transitions, discounts_by_ending, record_p
 
 # The (return, length) of each finished episode, and the values of each numeric `info` entry.
 Statistics = tuple[list[tuple[float, int]], dict[str, list[float]]]
-_NUMBERS = {
-    bool,
-    int,
-    float,
-    *(kind for kind in np.sctypeDict.values() if np.dtype(kind).kind in "biuf"),
-}
+_NUMPY_NUMBERS = {kind for kind in np.sctypeDict.values() if np.dtype(kind).kind in "biuf"}
+_NUMBERS = {bool, int, float} | _NUMPY_NUMBERS
 
 
 class Copies(ABC):
@@ -123,10 +119,6 @@ class Lockstep(Copies):
             row += 1
         return len(self.episodes)
 
-    def play(self, actions: Array, block: Transitions) -> None:
-        """Takes the given action in each copy."""
-        self.step(lambda obs, legal: actions, block, 0)
-
     def recordings(self) -> list[Recording]:
         """The episodes with the lowest and the highest return, and the one in progress."""
         extremes = [self._best] if self._best is self._worst else [self._worst, self._best]
@@ -165,7 +157,5 @@ class Lockstep(Copies):
                 self._kept_generators[copy] = episode.keep_generators()
 
     def _keep_extreme(self, recording: Recording) -> None:
-        if recording["score"] < self._worst["score"]:
-            self._worst = recording
-        if recording["score"] > self._best["score"]:
-            self._best = recording
+        self._worst = min(self._worst, recording, key=itemgetter("score"))
+        self._best = max(self._best, recording, key=itemgetter("score"))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from valueq.clock import Clock
-from valueq.compiled import Array
 from valueq.envs.making import EnvRecipe
 from valueq.errors import UsageError
 from valueq.mdp.problem import Problem
@@ -93,18 +92,13 @@ class Draws(FromModel):
         outcome = outcome.clip(mdp.first[pair], mdp.first[pair + 1] - 1)
         block.obs[:] = self._grid.rows(pair // mdp.actions)
         block.action[:] = pair % mdp.actions
-        block.reward[:] = self._rewards(pair, outcome)
+        by_outcome = mdp.outcome_rewards
+        block.reward[:] = mdp.rewards.ravel()[pair] if by_outcome is None else by_outcome[outcome]
+        if mdp.reward_noise is not None:
+            block.reward[:] = self.rng.normal(block.reward, mdp.reward_noise.ravel()[pair])
         block.discount[:] = np.where(mdp.ends[outcome], 0, self.gamma)
         block.next_obs[:] = self._grid.rows(mdp.successor[outcome])
         block.next_legal[:] = mdp.legal[mdp.successor[outcome]]
         block.ended[:] = np.where(mdp.ends[outcome], TERMINATED, CUT)
         self.clock.step += len(block)
         return block
-
-    def _rewards(self, pair: Array, outcome: Array) -> Array:
-        mdp = self.mdp
-        by_outcome = mdp.outcome_rewards
-        rewards = mdp.rewards.ravel()[pair] if by_outcome is None else by_outcome[outcome]
-        if mdp.reward_noise is None:
-            return rewards
-        return self.rng.normal(rewards, mdp.reward_noise.ravel()[pair])

@@ -10,13 +10,17 @@ from valueq.compiled import Array
 from valueq.envs import generators
 from valueq.envs.episode import blank_rows
 from valueq.envs.making import EnvRecipe
-from valueq.envs.wrappers import mask_method
+from valueq.envs.wrappers import layers_of, mask_method
 from valueq.errors import RunError, UsageError
 from valueq.sources.copies import Copies
 from valueq.spaces import Spaces
 from valueq.spaces.actions import MASK_KEY, BadMask
 from valueq.spaces.resolution import Precision
 from valueq.transitions import TERMINATED, Actor, Transitions, discounts_by_ending
+
+# These would make training see what evaluation, on a single environment, would not.
+_RESCALING = (gym.vector.VectorObservationWrapper, gym.vector.VectorRewardWrapper,
+              gym.wrappers.vector.NormalizeReward)  # fmt: skip
 
 
 def vector_form(recipe: EnvRecipe, env: gym.Env, spaces: Spaces) -> gym.vector.VectorEnv:
@@ -38,7 +42,7 @@ def vector_form(recipe: EnvRecipe, env: gym.Env, spaces: Spaces) -> gym.vector.V
         vector.single_observation_space.shape == observations.space.shape
         and vector.single_action_space == spaces.actions.space
         and (mask_method(vector) or not mask_method(env))
-        and not _rescales(vector)
+        and not any(isinstance(layer, _RESCALING) for layer in layers_of(vector))
     ):
         return vector
     vector.close()
@@ -46,15 +50,6 @@ def vector_form(recipe: EnvRecipe, env: gym.Env, spaces: Spaces) -> gym.vector.V
         f"The vector form of {recipe.id} has other spaces than a single copy, lacks its "
         "action_masks(), or has a wrapper that changes observations or rewards."
     )
-
-
-def _rescales(vector: gym.vector.VectorEnv) -> bool:
-    """Whether a wrapper makes training see what evaluation, on a single copy, would not."""
-    changing = (gym.vector.VectorObservationWrapper, gym.vector.VectorRewardWrapper,
-                gym.wrappers.vector.NormalizeReward)  # fmt: skip
-    while isinstance(vector, gym.vector.VectorWrapper) and not isinstance(vector, changing):
-        vector = vector.env
-    return isinstance(vector, changing)
 
 
 class Native(Copies):
@@ -177,9 +172,8 @@ class Native(Copies):
         if not self._started:
             self._begin(self._seed)
         arrays = {key: value for key, value in vars(self.envs).items() if _is_numeric_array(value)}
-        own = {
-            name: getattr(self, name) for name in ("obs", "legal", "scores", "lengths", "playing")
-        }
+        names = ("obs", "legal", "scores", "lengths", "playing")
+        own = {name: getattr(self, name) for name in names}
         return {"arrays": arrays, "generator": self.envs.np_random.bit_generator.state, "own": own}
 
     def restore(self, state: dict[str, Any]) -> bool:

@@ -3,6 +3,7 @@
 import math
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from valueq.envs.episode import Episode, Recording
 from valueq.envs.generators import PrivateGenerators, borrowed
@@ -10,24 +11,24 @@ from valueq.envs.instances import Instances
 from valueq.errors import RunError, UsageError
 from valueq.spaces import Spaces
 
-# Witnesses are renewed once a run has grown by this factor, and tried for at most this long.
+# Recordings are renewed once a run has grown by this factor, and tried for at most this long.
 GROWTH, SECONDS_TO_TRY = 1.5, 1.0
 # A difference must hold up this often or this long, or it may be the environment's own chance.
 REPEATS, SECONDS_TO_REPEAT = 200, 3.0
 
 
+@dataclass
 class Witnesses:
     """Keeps episodes of the first copy, but none that fail to repeat on an unchanged environment.
 
     So an environment that cannot be replayed, such as one that remembers, is not taken for changed.
     """
 
-    def __init__(self, instances: Instances, spaces: Spaces, seed: int) -> None:
-        self.instances = instances
-        self.spaces = spaces
-        self.seed = seed
-        self.recordings: list[Recording] = []
-        self._next_renewal = 0.0
+    instances: Instances
+    spaces: Spaces
+    seed: int
+    recordings: list[Recording] = field(default_factory=list)
+    _next_renewal: float = 0.0
 
     def renew(self, recordings: list[Recording], step: int) -> None:
         """Takes these in place of the old, unless a short trial shows that they do not repeat."""

@@ -4,10 +4,9 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from itertools import pairwise
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -17,7 +16,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from valueq.envs.episode import Recording, blank_rows
 from valueq.errors import RunError, UsageError
-from valueq.machine import cores
+from valueq.machine import cores, exit_with_parent
 from valueq.sources.copies import Copies, Lockstep, Statistics
 from valueq.spaces import Spaces
 from valueq.transitions import Actor, Transitions
@@ -43,9 +42,7 @@ class Workers(Copies):
         self.obs, self.legal = blank_rows(spaces, count)
         workers = count if one_to_a_process else min(cores(), count)
         edges = np.linspace(0, count, workers + 1).astype(int)
-        self.shares = [
-            slice(*pair) for pair in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)
-        ]
+        self.shares = [slice(*pair) for pair in pairwise(edges.tolist())]
         self.pipes: list[Connection] = []
         self.processes = []
         self._started = False
@@ -58,10 +55,9 @@ class Workers(Copies):
 
             ours, theirs = multiprocessing.Pipe()
             arguments = CloudpickleWrapper(build), theirs, ours  # type: ignore[type-var, arg-type]
-            self.processes.append(
-                multiprocessing.Process(target=_serve, args=arguments, daemon=True)
-            )
-            self.processes[-1].start()
+            process = multiprocessing.Process(target=_serve, args=arguments, daemon=True)
+            self.processes.append(process)
+            process.start()
             theirs.close()
             self.pipes.append(ours)
         try:
@@ -147,16 +143,8 @@ def _serve(build: Any, pipe: Connection, parents_end: Connection) -> None:
 
 def _follow_parent() -> None:
     """Ends this process when its parent dies, even if an environment hangs."""
-    parent = multiprocessing.parent_process()
-    assert parent
-
-    def wait_and_exit() -> None:
-        parent.join()
-        time.sleep(SECONDS_AS_ORPHAN)
-        os._exit(1)
-
-    threading.Thread(target=wait_and_exit, daemon=True).start()
-    if sys.platform == "linux":
+    exit_with_parent(SECONDS_AS_ORPHAN)
+    if sys.platform == "linux" and (parent := multiprocessing.parent_process()):
         import fcntl
 
         # Native code that hangs can keep that thread from running. So the kernel is asked to send
@@ -178,7 +166,7 @@ def _next_request(pipe: Connection) -> tuple[str, Any]:
 def _answer(copies: Lockstep, block: Transitions, request: str, argument: Any) -> Any:
     match request:
         case "play":
-            copies.play(argument, block)
+            copies.step(lambda obs, legal: argument, block, 0)
             return block.bytes.tobytes()
         case "restore":
             return copies.restore(argument)

@@ -13,6 +13,9 @@ MOST_CELLS = 2**24
 # A Box of integers with more values than this is binned like any other.
 MOST_EXACT_VALUES = 1024
 
+# The columns of `axes`, which has a row for each column of an observation.
+LOW, BINS_PER_UNIT, BINS = range(3)
+
 Bounds = list[float] | None
 
 
@@ -62,7 +65,7 @@ class Grid:
         if bins is not None and exact.all():
             raise UsageError("These observations are discrete already, so remove the bins setting.")
         self.axes = axes_for(lows, span, exact, bins or DEFAULT_BINS)
-        self.sizes = self.axes[:, 2].astype(np.int64)
+        self.sizes = self.axes[:, BINS].astype(np.int64)
         self.count = math.prod(self.sizes.tolist())
         if self.count > MOST_CELLS:
             raise UsageError(
@@ -73,10 +76,14 @@ class Grid:
     def cells(self, obs: Array) -> Array:
         return _cells(self.axes, obs)
 
+    def timed_cells(self, obs: Array) -> Array:
+        """Returns each observation's row in a table that has all cells for each step in turn."""
+        return self.cells(obs) + (self.count * obs[:, -1].astype(np.int64) if self.horizon else 0)
+
     def rows(self, cells: Array) -> Array:
         """The observations of cells whose columns are all whole."""
         digits = np.column_stack(np.unravel_index(cells, self.sizes))
-        return (digits + self.axes[:, 0]).astype(np.float32)
+        return (digits + self.axes[:, LOW]).astype(np.float32)
 
     def every_row(self) -> Array:
         """The observation of each cell in turn; with a horizon, at each step in turn."""
@@ -89,15 +96,15 @@ class Grid:
 
 @kernel
 def bin_of(axes: Array, column: int, value: float) -> int:
-    position = (value - axes[column, 0]) * axes[column, 1]
-    return int(min(max(position, 0.0), axes[column, 2] - 1))
+    position = (value - axes[column, LOW]) * axes[column, BINS_PER_UNIT]
+    return int(min(max(position, 0.0), axes[column, BINS] - 1))
 
 
 @kernel
 def cell(axes: Array, row: Array) -> int:
     number = 0
     for column in range(len(axes)):
-        number = number * int(axes[column, 2]) + bin_of(axes, column, row[column])
+        number = number * int(axes[column, BINS]) + bin_of(axes, column, row[column])
     return number
 
 
@@ -108,9 +115,8 @@ def timed_cell(axes: Array, row: Array) -> int:
     if len(row) > len(axes):
         cells = 1
         for column in range(len(axes)):
-            cells *= int(axes[column, 2])
+            cells *= int(axes[column, BINS])
         number += int(row[-1]) * cells
-
     return number
 
 

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -90,9 +89,14 @@ def search(composer: Composer, lines: Sequence[str], hydra: HydraSettings, folde
     ]
     fixed = {each.key_or_group for each in parsed if not each.is_sweep_override()}
     task = functools.partial(_scored, Path.cwd(), composer.config_dirs, composer.primary, fixed)
-    with files.held(folder), _plugin_errors():
-        sweeper = composer.loader.plugin("sweeper", config, task)
-        sweeper.sweep([each.input_line for each in parsed])
+    with files.held(folder):
+        try:
+            sweeper = composer.loader.plugin("sweeper", config, task)
+            sweeper.sweep([each.input_line for each in parsed])
+        except (UsageError, RunError):
+            raise
+        except Exception as error:
+            raise RunError(f"The sweeper stopped: {type(error).__name__}: {error}") from error
 
 
 def _master_config(
@@ -180,13 +184,3 @@ def _left_in_folder(task: Task, error: Exception) -> Outcome:
     first_line = str(error).strip().partition("\n")[0]
     cause = f"The launcher stopped before it was done: {type(error).__name__}: {first_line}"
     return Outcome("failed", (files.read_result(task.folder) or {}).get("error", cause))
-
-
-@contextmanager
-def _plugin_errors() -> Iterator[None]:
-    try:
-        yield
-    except (UsageError, RunError):
-        raise
-    except Exception as error:
-        raise RunError(f"The sweeper stopped: {type(error).__name__}: {error}") from error

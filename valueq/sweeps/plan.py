@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import chdir
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,36 +22,32 @@ UNPLANNED = "unplanned.json"
 _ENVIRONMENT = "env_set"
 
 
+@dataclass
 class Planner:
     """Turns a sweep's overrides into tasks. Those that do not compose go to `refused`."""
 
-    def __init__(
-        self,
-        composer: Composer,
-        lines: Sequence[str],
-        folder: Path | None = None,
-        working_directory: Path | None = None,
-    ) -> None:
-        self.composer = composer
-        self.lines = list(lines)
-        self.folder = folder
-        self.rows = overrides.combinations(overrides.parse(lines, composer.loader))
+    composer: Composer
+    lines: Sequence[str]
+    folder: Path | None = None
+    working_directory: Path = field(default_factory=Path.cwd)
+
+    def __post_init__(self) -> None:
+        self.rows = overrides.combinations(overrides.parse(self.lines, self.composer.loader))
         self.refused: dict[str, Outcome] = {}
-        self._working_directory = working_directory or Path.cwd()
 
     @classmethod
     def stored_in(cls, folder: Path) -> "Planner":
         """Returns the planner of a sweep that was stopped before its plan was complete."""
         asked = read_json(folder / UNPLANNED)
         composer, place = Composer(asked["config_dirs"], asked["primary"]), Path(asked["cwd"])
-        return cls(composer, asked["lines"], folder, place if place.is_dir() else None)
+        return cls(composer, asked["lines"], folder, place if place.is_dir() else Path.cwd())
 
     def store_in(self, folder: Path) -> None:
         asked = {
             "lines": self.lines,
             "config_dirs": self.composer.config_dirs,
             "primary": self.composer.primary,
-            "cwd": str(self._working_directory),
+            "cwd": str(self.working_directory),
         }
         write_json(folder / UNPLANNED, asked)
 
@@ -67,7 +64,7 @@ class Planner:
         for number, default in enumerate(self.default_names()):
             lines, varied = self.rows[number]
             try:
-                with chdir(self._working_directory):
+                with chdir(self.working_directory):
                     hydra, config = self.composer.compose(lines, number)
                 if shared:
                     _require_same_plugins(hydra, shared)

@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -15,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from valueq.errors import UsageError
-from valueq.machine import cores
+from valueq.machine import cores, exit_with_parent
 from valueq.run.process import (
     Interrupted,
     deferred_signals,
@@ -151,13 +150,6 @@ def _prepare_worker(share_done: Any) -> None:
     prepare_process()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    exit_with_parent()
     if sys.platform == "linux":  # That thread cannot run while compiled code holds the GIL.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
-def _die_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)

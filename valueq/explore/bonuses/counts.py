@@ -8,6 +8,7 @@ from valueq.compiled import Array, kernel
 from valueq.errors import UsageError
 from valueq.explore.bonuses import Novelty
 from valueq.settings import Size
+from valueq.spaces import grid
 from valueq.spaces.grid import DEFAULT_BINS, MOST_CELLS, MOST_EXACT_VALUES, axes_for, bin_of, cell
 from valueq.spaces.observations import LARGEST_REAL_BOUND, Observations
 from valueq.transitions import Transitions
@@ -24,9 +25,8 @@ class Bins:
     def __init__(self, observations: Observations, bins: int | None) -> None:
         self.observations = observations
         fields = observations.fields
-        low, high = (
-            np.concatenate([getattr(each, end) for each in fields]) for end in ("low", "high")
-        )
+        low = np.concatenate([field.low for field in fields])
+        high = np.concatenate([field.high for field in fields])
 
         def by_column(values: list) -> Array:
             return np.repeat(values, [field.size for field in fields])
@@ -41,7 +41,7 @@ class Bins:
         if bins is not None and exact.all():
             raise UsageError("These observations are discrete already, so remove bonus.bins.")
         self.axes = axes_for(low, span, exact, bins or np.where(pixel, PIXEL_BINS, DEFAULT_BINS))
-        self.sizes = self.axes[:, 2]
+        self.sizes = self.axes[:, grid.BINS]
 
     def numbers(self, obs: Array) -> Array:
         parts = [self.observations.part(obs, field) for field in self.observations.fields]

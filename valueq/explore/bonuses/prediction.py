@@ -20,12 +20,15 @@ from valueq.settings import Positive, Share, Size, Widths
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
 
+# The entries of `moments`: the returns' count, their mean, and their sum of squares about it.
+COUNT, MEAN, SQUARES = range(3)
+
 
 @dataclass
 class Prediction(Novelty):
     """The error is divided by the running deviation of its discounted sums (Burda et al. 2018).
 
-    Those sums run over time, one for each copy of the environment, and past episodes' ends.
+    Those sums run over time, one for each parallel environment, and past episodes' ends.
     """
 
     rng: np.random.Generator
@@ -45,7 +48,7 @@ class Prediction(Novelty):
         self.queue = Transitions.zeros(max(self.batch_size, scaling.FEWEST_SAMPLES), self.spaces)
         self.records, self.waiting = self.queue.records, 0
         self.returns = np.zeros(self.copies)
-        self.moments = np.zeros(3)  # Of the returns: their count, mean and sum of squares about it.
+        self.moments = np.zeros(3)
         self.scaled = False
         self.pixels, self.columns = Pixels(self.spaces), Columns(self.spaces.observations)
         self.nets: list[Engine] = []
@@ -65,9 +68,8 @@ class Prediction(Novelty):
         """Builds a network on whitened observations, or on `inputs` plain numbers."""
         spaces = self.pixels.spaces
         if inputs:
-            spaces = Spaces(
-                Box(-np.inf, np.inf, (inputs,)), spaces.actions.space, spaces.actions.bins
-            )
+            numbers = Box(-np.inf, np.inf, (inputs,))
+            spaces = Spaces(numbers, spaces.actions.space, spaces.actions.bins)
         neural = Neural(spaces, self.rng, self.compute, self.hidden)
         net = neural.build_engine(outputs=outputs, input_gradient=input_gradient)
         if spaces.observations.images:
@@ -140,12 +142,12 @@ class ICM(Prediction):
         actions = self.spaces.actions.count
         self.encoder = self.network(self.width)
         self.inverse = self.network(actions, 2 * self.width, input_gradient=True)
-        self.ahead = self.network(self.width, self.width + actions)
+        self.forward_model = self.network(self.width, self.width + actions)
 
     def errors(self, batch: Transitions) -> Array:
         here = self.encoder.outputs(self.pixels.whiten(batch.obs))
         there = self.encoder.outputs(self.pixels.whiten(batch.next_obs))
-        return _mean_square(self.ahead.outputs(self._with_actions(here, batch)), there)
+        return _mean_square(self.forward_model.outputs(self._with_actions(here, batch)), there)
 
     def train(self, batch: Transitions) -> Array:
         count = len(batch)
@@ -157,9 +159,9 @@ class ICM(Prediction):
         self.inverse.apply_gradient(self.lr, math.inf)
         self.encoder.backward(np.vstack(np.hsplit(self.inverse.input_gradient(), 2)))
         self.encoder.apply_gradient(self.lr, math.inf)
-        predicted = self.ahead.forward(self._with_actions(here, batch))
-        self.ahead.backward((predicted - there) / count)
-        self.ahead.apply_gradient(self.lr, math.inf)
+        predicted = self.forward_model.forward(self._with_actions(here, batch))
+        self.forward_model.backward((predicted - there) / count)
+        self.forward_model.apply_gradient(self.lr, math.inf)
         return _mean_square(predicted, there)
 
     def _with_actions(self, features: Array, batch: Transitions) -> Array:
@@ -188,12 +190,12 @@ def _mean_square(one: Array, other: Array) -> Array:
 
 @kernel
 def _track_returns(
-    returns: Array, moments: Array, gamma: float, copies: Array, errors: Array
+    returns: Array, moments: Array, gamma: float, env_index: Array, errors: Array
 ) -> None:
     """Welford's update, for each step's discounted sum."""
     for row in range(len(errors)):
-        returns[copies[row]] = value = gamma * returns[copies[row]] + errors[row]
-        moments[0] += 1
-        deviation = value - moments[1]
-        moments[1] += deviation / moments[0]
-        moments[2] += deviation * (value - moments[1])
+        returns[env_index[row]] = value = gamma * returns[env_index[row]] + errors[row]
+        moments[COUNT] += 1
+        deviation = value - moments[MEAN]
+        moments[MEAN] += deviation / moments[COUNT]
+        moments[SQUARES] += deviation * (value - moments[MEAN])

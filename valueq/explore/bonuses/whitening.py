@@ -36,9 +36,8 @@ class Pixels:
 
     def update(self, obs: Array) -> None:
         for image, means, squares in zip(self._raw.images, self.means, self.squares, strict=True):
-            _accumulate(
-                np.ascontiguousarray(self._raw.part(obs, image)), self.count, means, squares
-            )
+            pixels = np.ascontiguousarray(self._raw.part(obs, image))
+            _accumulate(pixels, self.count, means, squares)
         self.count += len(obs)
 
     def whiten(self, obs: Array) -> Array:

@@ -55,9 +55,7 @@ class Engine(ABC):
         self.parameters = [weight for weight in network.parameters() if weight.requires_grad]
         fixed = [weight for weight in network.parameters() if not weight.requires_grad]
         buffers = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
-        self.counters = [
-            buffer for buffer in network.layers.buffers() if not buffer.is_floating_point()
-        ]
+        self.counters = [each for each in network.layers.buffers() if not each.is_floating_point()]
         self.weights = _gather([*self.parameters, *fixed, *buffers])
         self.gradient = self.weights.new_zeros(sum(map(_padded_size, self.parameters)))
         self.adam = Adam(self.weights, self.gradient)

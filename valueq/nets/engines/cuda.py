@@ -26,7 +26,6 @@ class CudaEngine(TorchEngine):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.device = self.weights.device
         # A user's layers may branch, or draw numbers, in ways that a graph would freeze.
         self.uses_graphs = self.weights.is_cuda and not (
             self.design.has_own_layers or self.tracks_inputs
@@ -39,10 +38,10 @@ class CudaEngine(TorchEngine):
         return self._choose(self._inferring, plain, parts, capture_inference)(*parts)
 
     def _record(self, *parts: Tensor) -> Tensor:
-        return self._choose(self._recording, super()._record, parts, self._capture_training)(*parts)
+        def capture(_: Pass, samples: Parts) -> Pass:
+            return capture_training(self.network, samples)
 
-    def _capture_training(self, _: Pass, samples: Parts) -> Pass:
-        return capture_training(self.network, samples)
+        return self._choose(self._recording, super()._record, parts, capture)(*parts)
 
     def _choose(
         self,

@@ -50,10 +50,10 @@ def read(lines: list[str], config_dirs: list[str], **budget: Any) -> tuple[Reque
     hydra, config = composer.compose(fixed)
     hydra.require_no_sweep()
     # A search is one folder, so either of Hydra's two names for it will do.
-    is_run = hydra.is_typed("run.dir") or not hydra.names("sweep.dir")
+    is_run = "run.dir" in hydra.typed or not hydra.names("sweep.dir")
     mode: Mode = "run" if is_run else "sweep"
     hydra.require_mode(mode)
-    if hydra.is_typed("sweep.subdir"):
+    if "sweep.subdir" in hydra.typed:
         raise UsageError("A search names its runs itself, so remove hydra.sweep.subdir.")
     folder = hydra.folder(mode, f"tune_{name_of(config)}")
     ranges = ranges or _default_ranges(composer, config, {each.key_or_group for each in parsed})

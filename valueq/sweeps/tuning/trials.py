@@ -1,6 +1,7 @@
 """The search itself: Optuna proposes settings, and a pool trains them seed by seed."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -122,19 +123,10 @@ class Trials:
         return self.study.tell(trial, state=TrialState.PRUNED)
 
 
-class _NoLock:
-    """The folder's lock already admits one process, and unlike Optuna's it ends with a kill."""
-
-    def acquire(self) -> bool:
-        return True
-
-    def release(self) -> None:
-        pass
-
-
 def _open(path: Path, seed: int) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    lock: Any = _NoLock()
+    # The folder's lock already admits one process, and Optuna's would outlast a kill.
+    lock: Any = threading.Lock()
     study = optuna.create_study(
         storage=JournalStorage(JournalFileBackend(str(path), lock)),
         study_name="valueq",

@@ -41,16 +41,6 @@ class Convolution:
         )
         self.bias, self.d_bias = layer.bias.detach().numpy(), view_in(gradient, layer.bias).numpy()
 
-    def forward(self, x: Array, y: Array, scratch: Array, volume: int) -> None:
-        _forward(self.taps, self.corners, self.weight, self.bias, self.gain, x, y, scratch, volume)
-
-    def backward(
-        self, x: Array, y: Array, dy: Array, dx: Array, scratch: Array, volume: int
-    ) -> None:
-        """Fills the gradients of the weight, the bias and, unless `dx` is empty, the input."""
-        _backward(self.taps, self.corners, self.weight, self.gain, x, y, dy, dx,
-                  self.d_weight, self.d_bias, scratch, volume)  # fmt: skip
-
 
 class Encoder:
     """An `Image` module, run in a workspace's rows from `first_row` to `end`.
@@ -76,15 +66,17 @@ class Encoder:
     def forward(self, pixels: Array, work: Array) -> None:
         scratch = self._scratch_for(len(pixels))
         transpose(np.ascontiguousarray(pixels), work[self.stages[0][1]])
-        for (convolution, x), y in zip(self.stages, self._outputs(), strict=True):
-            convolution.forward(work[x], work[y], scratch, self.volume)
+        for (conv, x), y in zip(self.stages, self._outputs(), strict=True):
+            _forward(conv.taps, conv.corners, conv.weight, conv.bias, conv.gain, work[x], work[y],
+                     scratch, self.volume)  # fmt: skip
 
     def backward(self, work: Array, grads: Array) -> None:
         scratch = self._scratch_for(work.shape[1])
         for number, y in reversed(list(enumerate(self._outputs()))):
-            convolution, x = self.stages[number]
-            dx = grads[x if number else slice(0)]
-            convolution.backward(work[x], work[y], grads[y], dx, scratch, self.volume)
+            conv, x = self.stages[number]
+            dx = grads[x if number else slice(0)]  # The pixels need no gradient.
+            _backward(conv.taps, conv.corners, conv.weight, conv.gain, work[x], work[y], grads[y],
+                      dx, conv.d_weight, conv.d_bias, scratch, self.volume)  # fmt: skip
 
     def _outputs(self) -> list[slice]:
         return [*(x for _, x in self.stages[1:]), self.features]

@@ -26,6 +26,8 @@ UNTILED = 0
 # Not plain ints, for each of which Numba would compile a copy.
 A_B, A_B_PLUS_C, AT_B, A_BT = np.arange(4)
 _PLAIN, _TRANSPOSED = ord("N"), ord("T")
+# Where each of sgemm's scalar arguments is kept, under its name in BLAS. Each takes 4 bytes.
+_TRANSA, _TRANSB, _M, _N, _K, _LDC, _LDB, _ALPHA, _BETA, _LDA = range(10)
 
 
 @functools.cache
@@ -48,22 +50,24 @@ def matmul(form: np.integer, a: Array, b: Array, c: Array, volume: int) -> None:
 
     # Fortran takes each number by address, and sees each matrix as its transpose.
     numbers = np.empty(10, np.int32)
-    numbers[0] = _TRANSPOSED if transpose_b else _PLAIN
-    numbers[1] = _TRANSPOSED if transpose_a else _PLAIN
-    numbers[4], numbers[5], numbers[6], numbers[9] = inner, columns, a.shape[1], b.shape[1]
-    factors = numbers.view(np.float32)
-    factors[7], factors[8] = 1.0, 1.0 if add else 0.0
+    numbers[_TRANSA] = _TRANSPOSED if transpose_b else _PLAIN
+    numbers[_TRANSB] = _TRANSPOSED if transpose_a else _PLAIN
+    numbers[_K], numbers[_LDA], numbers[_LDB] = inner, b.shape[1], a.shape[1]
+    numbers[_LDC], factors = columns, numbers.view(np.float32)
+    factors[_ALPHA], factors[_BETA] = 1.0, 1.0 if add else 0.0
     at = np.intp(numbers.ctypes.data)
     for column in range(0, columns, tile_columns):
         for row in range(0, rows, tile_rows):
-            numbers[2], numbers[3] = min(tile_columns, columns - column), min(tile_rows, rows - row)
+            numbers[_M] = min(tile_columns, columns - column)
+            numbers[_N] = min(tile_rows, rows - row)
             a_tile = np.intp(a.ctypes.data) + 4 * (row if transpose_a else row * inner)
             b_tile = np.intp(b.ctypes.data) + 4 * (column * inner if transpose_b else column)
             c_tile = np.intp(c.ctypes.data) + 4 * (row * columns + column)
-            _sgemm(at, at + 4, at + 8, at + 12, at + 16, at + 28, b_tile, at + 36,
-                   a_tile, at + 24, at + 32, c_tile, at + 20)  # fmt: skip
+            _sgemm(at + 4 * _TRANSA, at + 4 * _TRANSB, at + 4 * _M, at + 4 * _N, at + 4 * _K,
+                   at + 4 * _ALPHA, b_tile, at + 4 * _LDA, a_tile, at + 4 * _LDB,
+                   at + 4 * _BETA, c_tile, at + 4 * _LDC)  # fmt: skip
     # Numba frees an array after its last use by name, which must come after the calls.
-    numbers[9] = 0
+    numbers[_LDA] = 0
 
 
 @kernel_vectorized

@@ -81,7 +81,7 @@ def test_true_probabilities_raise_no_alarm():
     for _ in range(200):
         chances = rng.dirichlet(np.full(5, 0.2))
         draws = rng.choice(5, 300, p=chances)
-        assert agreement.misdrawn(rng.integers(6, size=300), draws, chances[draws]) is None
+        assert agreement.too_frequent(rng.integers(6, size=300), draws, chances[draws]) is None
 
 
 def test_a_planner_stops_and_a_learner_drops_the_exact_figures(caplog):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from valueq import trainer
-from valueq.monitor.exact import Truth
+from valueq.monitor.exact import GroundTruth
 from valueq.qfunctions.linear import LinearQ
 from valueq.transitions import Transitions
 
@@ -17,7 +17,7 @@ ONE_HOT_ROWS = f"features=matrix features.rows={np.eye(STATES, dtype=int).tolist
 
 
 def truth_of(parts):
-    return Truth(parts.problem, parts.spaces)
+    return GroundTruth(parts.problem, parts.spaces)
 
 
 def table(parts):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from valueq.monitor.exact import Truth
+from valueq.monitor.exact import GroundTruth
 from valueq.qfunctions import in_batches
 from valueq.spaces.grid import Grid
 
@@ -59,7 +59,7 @@ def test_a_long_river_is_swum_in_any_unit(trained, build, algo, factor):
     river = "env=valueq/RiverSwim-v0 +env.kwargs.states=20 env.max_episode_steps=100"
     learned = q_table(trained(f"algo={algo} {river} steps=12000 {times(factor)}"))
     known = build(f"algo=value_iteration {river}")
-    optimal = Truth(known.problem, known.spaces).optimal
+    optimal = GroundTruth(known.problem, known.spaces).optimal
     np.testing.assert_array_equal(learned.argmax(axis=1), optimal.argmax(axis=1))
 
 

@@ -10,7 +10,7 @@ from valueq import trainer
 from valueq.bellman.losses import td_loss, through_targets
 from valueq.bellman.targets import td_targets
 from valueq.config import catalog
-from valueq.monitor.exact import Truth
+from valueq.monitor.exact import GroundTruth
 from valueq.policy.acting import Policy
 from valueq.qfunctions import features
 from valueq.run import training
@@ -288,4 +288,4 @@ def test_every_algorithm_runs_through_the_one_loop_and_loads(monkeypatch, algo):
 
 def test_errors_count_only_what_an_episode_can_reach(build):
     parts = build("algo=q_learning env=Taxi-v4")
-    assert Truth(parts.problem, parts.spaces).relevant.any(axis=1).sum() == 400
+    assert GroundTruth(parts.problem, parts.spaces).relevant.any(axis=1).sum() == 400

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import probes  # noqa: F401
-
-import valueq
 from valueq.cli.composing import Composer
 from valueq.runs import training
 from valueq.runs.process import Interrupted
+
+import valueq
 
 BRIEF = "tuned=none steps=300 eval.episodes=2 eval.every=150 eval.max_steps=30 log_every=100"
 REPLAY = "algo.warmup=120 algo.batch_size=8 buffer.capacity=200"

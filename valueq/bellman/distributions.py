@@ -126,11 +126,11 @@ def _categorical_loss(
         for atom in range(atoms):
             likeliest = atom if chosen[row, atom] > chosen[row, likeliest] else likeliest
         normalizer = chosen[row, likeliest] - np.log(masses[row, likeliest])
-        slopes, cross_entropy, entropy = gradient[row, actions[row]], 0.0, 0.0
+        grad, cross_entropy, entropy = gradient[row, actions[row]], 0.0, 0.0
         for atom in range(atoms):
             cross_entropy += targets[row, atom] * (normalizer - chosen[row, atom])
             entropy -= targets[row, atom] * log_targets[row, atom]
-            slopes[atom] = weights[row] / rows * (masses[row, atom] - targets[row, atom])
+            grad[atom] = weights[row] / rows * (masses[row, atom] - targets[row, atom])
         total += weights[row] * cross_entropy
         divergences[row] = cross_entropy - entropy
         values[row] = mean_on_support(masses[row], low, high)
@@ -166,16 +166,16 @@ def quantile_loss(
     for row in range(rows):
         for atom in range(len(levels)):
             quantile, level = quantiles[row, actions[row], atom], levels[atom]
-            loss_sum = slope_sum = 0.0
+            loss_sum = grad_sum = 0.0
             for sample in range(samples):
                 error = targets[row, sample] - quantile
-                loss, slope = huber(error, kappa) if kappa else (abs(error), np.sign(error))
+                loss, grad = huber(error, kappa) if kappa else (abs(error), np.sign(error))
                 side = 1 - level if error < 0 else level
                 loss_sum += side * loss
-                slope_sum += side * slope
+                grad_sum += side * grad
             losses[row] += loss_sum / samples
             values[row] += quantile / len(levels)
-            gradient[row, actions[row], atom] = -weights[row] * slope_sum / (samples * rows)
+            gradient[row, actions[row], atom] = -weights[row] * grad_sum / (samples * rows)
         for sample in range(samples):
             errors[row] += (targets[row, sample] - values[row]) / samples
         total += weights[row] * losses[row]

@@ -52,10 +52,10 @@ def probabilities(rule: int, strength: float, q: Array, legal: Array, out: Array
 @kernel
 def batch_probabilities(rule: int, strength: float, q: Array, legal: Array) -> Array:
     """Returns `probabilities` for each row of `q`."""
-    chances = np.empty(q.shape)
+    probs = np.empty(q.shape)
     for row in range(len(q)):
-        probabilities(rule, strength, q[row], legal[row], chances[row])
-    return chances
+        probabilities(rule, strength, q[row], legal[row], probs[row])
+    return probs
 
 
 @kernel

@@ -8,9 +8,9 @@ from valueq.compiled import Array, kernel
 
 @kernel
 def huber(error: float, delta: float) -> tuple[float, float]:
-    """Half the squared error up to `delta` and linear beyond (Huber 1964), and its slope."""
-    slope = min(max(error, -delta), delta)
-    return slope * (error - 0.5 * slope), slope
+    """Half the squared error up to `delta` and linear beyond (Huber 1964), and its grad."""
+    grad = min(max(error, -delta), delta)
+    return grad * (error - 0.5 * grad), grad
 
 
 @kernel
@@ -28,9 +28,9 @@ def td_loss(
     for row in range(rows):
         values[row] = q[row, actions[row]]
         errors[row] = targets[row] - values[row]
-        loss, slope = huber(errors[row], delta)
+        loss, grad = huber(errors[row], delta)
         total += weights[row] * loss
-        gradient[row, actions[row]] = -weights[row] * slope / rows
+        gradient[row, actions[row]] = -weights[row] * grad / rows
     return total / rows, gradient, values, errors
 
 
@@ -41,6 +41,6 @@ def through_targets(gradient: Array, discount: Array, next_q: Array, legal: Arra
     for row in range(len(next_q)):
         action = best_action(next_q[row], legal[row])
         if action != NO_ACTION:
-            for slope in gradient[row]:
-                next_gradient[row, action] -= discount[row] * slope
+            for grad in gradient[row]:
+                next_gradient[row, action] -= discount[row] * grad
     return next_gradient

@@ -59,7 +59,7 @@ def improve(q: Array, legal: Array, v: Array, share: float, least: float, policy
 
 
 @kernel
-def induct(
+def backward_induction(
     first: Array,
     successor: Array,
     weight: Array,

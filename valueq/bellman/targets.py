@@ -47,13 +47,13 @@ def td_targets(reward: Array, discount: Array, picks: Array, values: Array, lega
 
 
 @kernel
-def expected_targets(reward: Array, discount: Array, chances: Array, values: Array) -> Array:
+def expected_targets(reward: Array, discount: Array, probs: Array, values: Array) -> Array:
     """r + discount * the sum over next actions of their probability times their value."""
     targets = np.empty(len(reward))
     for row in range(len(reward)):
         expected = 0.0
         for action in range(values.shape[1] if discount[row] else 0):
-            expected += chances[row, action] * values[row, action] if chances[row, action] else 0.0
+            expected += probs[row, action] * values[row, action] if probs[row, action] else 0.0
         targets[row] = reward[row] + discount[row] * expected
     return targets
 
@@ -63,7 +63,7 @@ def lambda_targets(
     reward: Array,
     discount: Array,
     ended: Array,
-    copy: Array,
+    env_index: Array,
     next_q: Array,
     legal: Array,
     decay: float,
@@ -73,10 +73,10 @@ def lambda_targets(
     Rows are in time order, with the copies mixed. The last step of an episode or of a copy's rows
     takes the one-step target.
     """
-    targets, later = np.empty(len(reward)), np.full(copy.max() + 1, np.nan)
+    targets, later = np.empty(len(reward)), np.full(env_index.max() + 1, np.nan)
     for row in range(len(reward) - 1, -1, -1):
         target = td_target(reward[row], discount[row], next_q[row], next_q[row], legal[row])
-        if not ended[row] and not np.isnan(later[copy[row]]):
-            target += decay * (reward[row] + discount[row] * later[copy[row]] - target)
-        targets[row] = later[copy[row]] = target
+        if not ended[row] and not np.isnan(later[env_index[row]]):
+            target += decay * (reward[row] + discount[row] * later[env_index[row]] - target)
+        targets[row] = later[env_index[row]] = target
     return targets

@@ -59,7 +59,7 @@ def install(states: States) -> None:
 
 
 @contextmanager
-def borrowed(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Seeds the generators, and afterwards puts them back as they were."""
     states, bit_generator = capture(), _get_numpy()
     try:
@@ -77,7 +77,7 @@ class PrivateGenerators:
     """
 
     def __init__(self, seed: int) -> None:
-        with borrowed(seed):
+        with seeded(seed):
             self._unused = capture()
             self._held = {name: _SWAPS[name][0]() for name in self._unused}
 

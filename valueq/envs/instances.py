@@ -162,7 +162,7 @@ def _play(
 ) -> list[bytes]:
     """The observations at the start of an episode of random actions."""
     episode, rng = Episode(env, spaces, "trial", seed), np.random.default_rng(seed)
-    with generators.borrowed(seed):
+    with generators.seeded(seed):
         episode.reset()
         after_reset()
         seen, ended = [episode.obs.tobytes()], 0

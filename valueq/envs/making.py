@@ -12,7 +12,7 @@ from typing import Any, Literal
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from valueq.envs.generators import borrowed
+from valueq.envs.generators import seeded
 from valueq.envs.wrappers import FrameSkip, wrappers_of
 from valueq.errors import UsageError, missing_extra, suggestion
 from valueq.settings import Count, Size, locate
@@ -22,7 +22,7 @@ from valueq.spaces import Spaces
 _REGISTERED_BY_EXTRAS = {"ALE": ("atari", "ale_py"), "MinAtar": ("minatar", "minatar.gym")}
 NPZ_TIME_LIMIT = 1000
 # Keeps the copies of one run from sharing seeds with the next run of a sweep.
-COPY_SEED_STRIDE = 1_000_003
+ENV_SEED_STRIDE = 1_000_003
 
 
 @dataclass
@@ -64,9 +64,9 @@ class EnvRecipe:
                 creator: Any = load_env_creator(spec.entry_point)
             spec = replace(spec, entry_point=creator)
 
-        def make(copy: int) -> gym.Env:
-            own_seed = seed + copy * COPY_SEED_STRIDE
-            with self._explaining_failure(), borrowed(own_seed):
+        def make(env_index: int) -> gym.Env:
+            own_seed = seed + env_index * ENV_SEED_STRIDE
+            with self._explaining_failure(), seeded(own_seed):
                 kwargs = self.kwargs | more
                 env = gym.make(spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
                 _seed_action_space(env.unwrapped, own_seed)

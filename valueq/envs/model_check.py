@@ -194,7 +194,9 @@ class ModelCheck:
             return  # The model's start was itself counted from resets.
         starts = np.array(self.starts)
         stated = self.mdp.start[starts]
-        odd = agreement.misdrawn(0 * starts, starts, stated) if stated.all() else stated.argmin()
+        odd = (
+            agreement.too_frequent(0 * starts, starts, stated) if stated.all() else stated.argmin()
+        )
         if odd is not None:
             raise UsageError(
                 f"{np.mean(starts == starts[odd]):.0%} of {len(starts)} resets began in state "
@@ -206,7 +208,7 @@ class ModelCheck:
         self, pairs: Array, kinds: Array, positions: Array, stated: Array
     ) -> None:
         for groups in (pairs, kinds):
-            if (odd := agreement.misdrawn(groups, positions, stated)) is not None:
+            if (odd := agreement.too_frequent(groups, positions, stated)) is not None:
                 alike = positions[groups == groups[odd]]
                 raise UsageError(
                     f"An outcome that {self.name(pairs[odd])} gives probability {stated[odd]:.3g} "
@@ -217,7 +219,7 @@ class ModelCheck:
         # Rounded, because P may list a pair's expected reward for each of its outcomes.
         levels = np.unique(means.astype(np.float32), return_inverse=True)[1]
         for groups in (pairs * (levels.max() + 1) + levels, levels, 0 * levels):
-            if (wrong := agreement.biased(groups, errors)) is not None:
+            if (wrong := agreement.biased_group(groups, errors)) is not None:
                 pair = np.bincount(pairs[wrong], np.abs(errors[wrong])).argmax()
                 raise UsageError(
                     f"Steps paid {(means + errors)[wrong].mean():.6g} on average where P says "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from valueq.compiled import Array
-from valueq.envs.generators import borrowed
+from valueq.envs.generators import seeded
 from valueq.envs.model_check import ModelCheck
 from valueq.errors import UsageError
 from valueq.mdp.finite import FiniteMDP, Outcome
@@ -20,7 +20,7 @@ def read(env: Any, time_limit: int | None) -> FiniteMDP:
 
     `env.P[state][action]` is a list of (probability, next state, reward, terminated).
     """
-    with borrowed(0):
+    with seeded(0):
         return ModelCheck(env, _tabulate(env), time_limit).run()
 
 

@@ -14,7 +14,7 @@ PRIOR_DRAWS = 4.0
 _log_gamma = np.vectorize(math.lgamma, otypes=[float])
 
 
-def misdrawn(groups: Array, categories: Array, probabilities: Array) -> int | None:
+def too_frequent(groups: Array, categories: Array, probabilities: Array) -> int | None:
     """Returns a draw whose category came too often to have its stated probability, if any did.
 
     Each argument has an entry for each draw, and the draws of a group share one distribution.
@@ -38,7 +38,7 @@ def misdrawn(groups: Array, categories: Array, probabilities: Array) -> int | No
     return int(draw[np.where(owner == evidence.argmax(), excess, -np.inf).argmax()])
 
 
-def biased(groups: Array, errors: Array) -> Array | None:
+def biased_group(groups: Array, errors: Array) -> Array | None:
     """Returns a mask of the samples in a group whose errors do not average 0, if there is one.
 
     This is the empirical Bernstein bound, with the largest error of any group for the range. So

@@ -62,13 +62,13 @@ class Problem:
         possible = np.flatnonzero(self.mdp.start)
         return float(self.mdp.start[possible] @ v[possible])
 
-    def induct(
+    def backward_induction(
         self, legal: Array | None = None, rewards: Array | None = None, cap: Array | None = None
     ) -> Array:
         """Returns Q by backward induction. `legal` and `rewards` may differ by step."""
         mdp = self.mdp
         q = np.empty((self.layers, *mdp.rewards.shape))
-        planning.induct(
+        planning.backward_induction(
             *mdp.sparse,
             (mdp.rewards if rewards is None else rewards).reshape(-1, mdp.rewards.size),
             self.gamma,
@@ -78,7 +78,7 @@ class Problem:
         )
         return q.reshape(self.legal.shape)
 
-    def bracket(self, old: Array, new: Array) -> tuple[float, float]:
+    def error_bound(self, old: Array, new: Array) -> tuple[float, float]:
         """With `new` one backup of `old`, the fixed point is within an error of new + shift.
 
         Returns (shift, error), by MacQueen's (1966) bounds. At gamma 1 there is no such bound,
@@ -96,7 +96,7 @@ class Problem:
         cancelled = opposed if 0 < opposed < 2 * abs(shift) else 0.0
         return shift, float(future * ((greatest - least) / 2 + planning.LAST_BITS * cancelled))
 
-    def raised(self, q: Array, shift: float) -> Array:
+    def shifted_backup(self, q: Array, shift: float) -> Array:
         """Returns what the backup `q` would be, had every value behind it been `shift` higher."""
         if not self.mdp.can_end:
             return q + self.gamma * shift
@@ -106,7 +106,9 @@ class Problem:
         """Returns the policy's values. They are NaN where undiscounted rewards may never stop."""
         mdp = self.mdp
         if self.horizon:
-            return self.induct(reach.only(policy, mdp.actions))[np.arange(self.rows), policy]
+            return self.backward_induction(reach.policy_mask(policy, mdp.actions))[
+                np.arange(self.rows), policy
+            ]
         idle = endless = np.zeros(mdp.states, bool)
         if self.undiscounted:
             idle, endless = self._idle_and_endless(policy)
@@ -125,7 +127,7 @@ class Problem:
             v = self._sweep((first, successor, weight, rewards), v, MOST_SWEEPS, None)
         return np.where(endless, np.nan, v)
 
-    def approach(self, policy: Array, v: Array, sweeps: int, tolerance: float) -> Array:
+    def partly_evaluate(self, policy: Array, v: Array, sweeps: int, tolerance: float) -> Array:
         """Returns `v` after up to `sweeps` backups under the policy."""
         if not self.horizon:
             return self._sweep(self._chain(policy), v, sweeps, tolerance)
@@ -182,20 +184,20 @@ class Problem:
         for _ in range(sweeps):
             old, new = new, old
             planning.backup(*chain, self.gamma, old, new)
-            shift, error = self.bracket(old, new)
+            shift, error = self.error_bound(old, new)
             if error <= (tolerance or self.resolution(new)):
                 # Where episodes end, one shift for all states can overshoot more each time.
                 return new if self.mdp.can_end else new + shift
         return new
 
     def resolution(self, v: Array) -> float:
-        """Returns the smallest error that rounding lets `bracket` show in the ordinary values."""
+        """Returns the smallest error that rounding lets `error_bound` show in the ordinary values."""
         largest = min(max(v.max(), -v.min()), self.mdp.reward_size * self._most_steps)
         return float(largest) * self.rounding
 
     def _idle_and_endless(self, policy: Array) -> tuple[Array, Array]:
         """Returns the states from which no reward follows, and those where they may never stop."""
-        mdp, taken = self.mdp, reach.only(policy, self.mdp.actions)
+        mdp, taken = self.mdp, reach.policy_mask(policy, self.mdp.actions)
         idle = reach.routes(mdp, taken, mdp.rewards != 0) == NO_ACTION
         trapped = reach.routes(mdp, taken, reach.ending_pairs(mdp) | idle[:, None]) == NO_ACTION
         return idle, reach.routes(mdp, taken, trapped[:, None] & taken) != NO_ACTION

@@ -36,7 +36,7 @@ def ending_pairs(mdp: FiniteMDP) -> Array:
     return ((chance > 0) | (np.diff(mdp.first) == 0)).reshape(mdp.rewards.shape)
 
 
-def only(policy: Array, actions: int) -> Array:
+def policy_mask(policy: Array, actions: int) -> Array:
     """Returns a mask that allows the policy's actions alone."""
     return np.arange(actions) == policy[..., None]
 

@@ -47,16 +47,16 @@ class Solver:
         if self.sweeps is None:
             self.v = self._evaluate()
         elif problem.horizon and not self.sweeps:
-            self.v = problem.state_values(problem.induct())
+            self.v = problem.state_values(problem.backward_induction())
         elif self.sweeps and self.iterations:
             enough = max(self.tolerance / 2, self.error * min(ENOUGH_PROGRESS, self.unsettled))
-            self.v = problem.approach(self.policy, self.v, self.sweeps, enough)
+            self.v = problem.partly_evaluate(self.policy, self.v, self.sweeps, enough)
         self.iterations += 1
 
         old, self.q = self.v, problem.backup(self.v, out=self.q)
         self.v = problem.state_values(self.q)
         np.subtract(self.v, old, out=self.change)
-        shift, self.error = problem.bracket(old, self.v)
+        shift, self.error = problem.error_bound(old, self.v)
         self.converged = self.error <= self.tolerance
         if self.sweeps != 0:
             share, least = problem.rounding, problem.resolution(old)
@@ -66,7 +66,7 @@ class Solver:
                 self.converged = True
         if self.converged:
             # V* - old is within error / gamma of shift / gamma, so Q* is within error of this.
-            self.q = problem.raised(self.q, shift / problem.gamma) if shift else self.q
+            self.q = problem.shifted_backup(self.q, shift / problem.gamma) if shift else self.q
             if problem.undiscounted:
                 self.prefer_ending()
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from valueq.bellman.targets import best_action
 from valueq.envs.episode import Episode
-from valueq.envs.generators import borrowed
+from valueq.envs.generators import seeded
 from valueq.qfunctions import QFunction
 from valueq.settings import Count, CountOrZero, Finite
 from valueq.spaces import Spaces
@@ -83,7 +83,7 @@ class Evaluator:
         watch: Callable[[Episode], None] | None = None,
     ) -> Score:
         """Starts from the same seed each time, so that scores differ by the policy alone."""
-        with self.fresh() as env, borrowed(self.seed):
+        with self.fresh() as env, seeded(self.seed):
             limit = (env.spec and env.spec.max_episode_steps) or self.spaces.observations.horizon
             score = Score(self.seed, self.max_steps or limit or STEPS_WITHOUT_TIME_LIMIT)
             episode = Episode(env, self.spaces, "evaluation", self.seed)

@@ -21,7 +21,7 @@ MOST_OUTCOMES_TO_REPORT = 200_000
 SWEEPS, TOLERANCE, MOST_ITERATIONS = 20, 1e-10, 2000
 
 
-class Truth:
+class GroundTruth:
     """Compares Q with the model's solution, over the legal pairs that an episode can reach."""
 
     def __init__(self, problem: Problem, spaces: Spaces) -> None:

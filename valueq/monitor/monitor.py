@@ -14,7 +14,7 @@ from valueq.learners import Learner, Report
 from valueq.monitor.board import Board
 from valueq.monitor.discovery import Discovery
 from valueq.monitor.evaluation import EvalSettings, Evaluator, Score
-from valueq.monitor.exact import Truth
+from valueq.monitor.exact import GroundTruth
 from valueq.policy import policy_file
 from valueq.sources import Source
 from valueq.spaces import Spaces
@@ -39,7 +39,7 @@ class Monitor:
     learner: Learner
     evaluator: Evaluator
     settings: EvalSettings
-    truth: Truth | None
+    truth: GroundTruth | None
     trackers: list[Tracker]
 
     STATE = ("discovery", "truth")

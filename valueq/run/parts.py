@@ -13,7 +13,7 @@ import gymnasium as gym
 from valueq.clock import Clock
 from valueq.config.assembly import Assembly, Config
 from valueq.envs.finite import model_of
-from valueq.envs.generators import borrowed
+from valueq.envs.generators import seeded
 from valueq.envs.instances import Instances
 from valueq.envs.making import EnvRecipe
 from valueq.errors import UsageError
@@ -21,7 +21,7 @@ from valueq.learners import Learner
 from valueq.machine import Compute
 from valueq.mdp.problem import Problem
 from valueq.monitor.evaluation import EvalSettings, Evaluator
-from valueq.monitor.exact import Truth
+from valueq.monitor.exact import GroundTruth
 from valueq.monitor.monitor import Monitor, Tracker
 from valueq.qfunctions.features import OneHot, Scaled
 from valueq.rewards import RewardSizes
@@ -57,7 +57,7 @@ class Parts:
         self.config = config | settings
         self.clock = Clock(settings["steps"])
         self.compute = Compute(settings["engine"], settings["device"], settings["threads"])
-        cleanup.enter_context(borrowed(settings["seed"]))
+        cleanup.enter_context(seeded(settings["seed"]))
         provided: dict[str, Any] = {
             name: lambda name=name: getattr(self, name)
             for name in ("clock", "compute", "env", "instances", "recipe", "spaces", "problem")
@@ -95,7 +95,7 @@ class Parts:
         self.config["threads"] = self.compute.threads or threads_wanted()
         seed = int(assembly.generator("eval").integers(2**31))
         self.evaluator = Evaluator(self.instances.fresh, self.spaces, seed, self.eval.max_steps)
-        truth = Truth(self.known_problem, self.spaces) if self.known_problem else None
+        truth = GroundTruth(self.known_problem, self.spaces) if self.known_problem else None
         checks = self._checks(sections.get("features"))
         self.monitor = Monitor(
             self.spaces,

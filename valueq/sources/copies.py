@@ -61,27 +61,28 @@ class Lockstep(Copies):
     """
 
     def __init__(
-        self, envs: list[gym.Env], spaces: Spaces, gamma: float, seed: int, first_copy: int = 0
+        self, envs: list[gym.Env], spaces: Spaces, gamma: float, seed: int, first_index: int = 0
     ) -> None:
         super().__init__()
         self.obs, self.legal = blank_rows(spaces, len(envs))
         self.episodes: dict[int, Episode] = {}
         is_known = is_stock(envs[0])
         for row, env in enumerate(envs):
-            copy, rows = first_copy + row, (self.obs[row, None], self.legal[row, None])
-            private = None if is_known else generators.PrivateGenerators(seed + copy)
-            self.episodes[copy] = Episode(env, spaces, "training", seed + copy, rows, private)
+            rows, own_seed = (self.obs[row, None], self.legal[row, None]), seed + first_index + row
+            private = None if is_known else generators.PrivateGenerators(own_seed)
+            episode = Episode(env, spaces, "training", own_seed, rows, private)
+            self.episodes[first_index + row] = episode
         self._precision = Precision(spaces.observations)
         # For so many turns more, valueq is still finding out how the environment behaves.
         self._trial_turns = 0 if is_known else math.ceil(SAMPLE_SIZES[-1] / len(envs))
         self._kept_generators: dict[int, list[str]] = {}
         # For a copy that first draws from a global generator after giving up its private one.
-        self._shared_seed = None if is_known else seed + first_copy + 2**31
+        self._shared_seed = None if is_known else seed + first_index + 2**31
         self._worst: Recording = {"score": math.inf}
         self._best: Recording = {"score": -math.inf}
         self._discounts = discounts_by_ending(gamma)
         self._pack, self._record_size = record_packer(spaces), record_type(spaces).itemsize
-        self._first_copy = first_copy
+        self._first_index = first_index
         self._started = False
 
     def start(self) -> None:
@@ -98,24 +99,27 @@ class Lockstep(Copies):
             self.start()
         if self._trial_turns:
             self._inspect()
-        copy = self._first_copy
+        env_index = self._first_index
         for action in act(self.obs, self.legal).tolist():
-            episode = self.episodes[copy]
+            episode = self.episodes[env_index]
             before = episode.obs.tobytes()
             reward, ended = episode.step(action)
             # Nothing counts beyond the horizon, though the environment could go on.
             discount = 0.0 if episode.length == episode.horizon else self._discounts[ended]
-            self._pack(block.buffer, row * self._record_size, reward, discount, action, copy,
+            self._pack(block.buffer, row * self._record_size, reward, discount, action, env_index,
                        before, episode.obs.tobytes(), episode.legal.tobytes(), ended)  # fmt: skip
             for key, value in episode.info.items():
                 if type(value) in _NUMBERS:
                     self.infos[key].append(value)
             if ended:
                 self.finished.append((episode.own_score, episode.length))
-                if not copy and not self._worst["score"] <= episode.score <= self._best["score"]:
+                if (
+                    env_index == 0
+                    and not self._worst["score"] <= episode.score <= self._best["score"]
+                ):
                     self._keep_extreme(episode.state() | {"ended": True})
                 episode.reset()
-            copy += 1
+            env_index += 1
             row += 1
         return len(self.episodes)
 
@@ -123,13 +127,13 @@ class Lockstep(Copies):
         """The episodes with the lowest and the highest return, and the one in progress."""
         extremes = [self._best] if self._best is self._worst else [self._worst, self._best]
         finished = [each for each in extremes if "actions" in each]
-        return [*finished, self.episodes[self._first_copy].state()]
+        return [*finished, self.episodes[self._first_index].state()]
 
     def state(self) -> list[Recording]:
         self.start()
         states = [
-            episode.state() | {"kept_generators": self._kept_generators.get(copy)}
-            for copy, episode in self.episodes.items()
+            episode.state() | {"kept_generators": self._kept_generators.get(env_index)}
+            for env_index, episode in self.episodes.items()
         ]
         if self._shared_seed:
             states[0] |= {"shared": generators.capture(), "trial_turns": self._trial_turns}
@@ -139,9 +143,9 @@ class Lockstep(Copies):
         if self._shared_seed:
             generators.seed_all(self._shared_seed)
         self._trial_turns = state[0].get("trial_turns", self._trial_turns)
-        for (copy, episode), saved in zip(self.episodes.items(), state, strict=True):
+        for (env_index, episode), saved in zip(self.episodes.items(), state, strict=True):
             if (names := saved.get("kept_generators")) is not None:
-                self._kept_generators[copy] = episode.keep_generators(names)
+                self._kept_generators[env_index] = episode.keep_generators(names)
         pairs = zip(self.episodes.values(), state, strict=True)
         continued = all([episode.restore(saved) for episode, saved in pairs])  # noqa: C419
         generators.install(state[0].get("shared", {}))
@@ -151,10 +155,10 @@ class Lockstep(Copies):
     def _inspect(self) -> None:
         """Checks the observations' precision, and at the end drops the generators not in use."""
         self._trial_turns -= 1
-        for copy, episode in self.episodes.items():
+        for env_index, episode in self.episodes.items():
             self._precision.add(episode.observation)
             if not self._trial_turns:
-                self._kept_generators[copy] = episode.keep_generators()
+                self._kept_generators[env_index] = episode.keep_generators()
 
     def _keep_extreme(self, recording: Recording) -> None:
         self._worst = min(self._worst, recording, key=itemgetter("score"))

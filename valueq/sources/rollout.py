@@ -16,7 +16,7 @@ from valueq.errors import UsageError
 from valueq.settings import Share
 from valueq.sources import Source
 from valueq.sources.copies import Copies, Lockstep
-from valueq.sources.witnesses import Witnesses
+from valueq.sources.reward_check import RewardCheck
 from valueq.spaces import Spaces
 from valueq.transitions import Actor, Transitions
 
@@ -48,7 +48,7 @@ class Rollout(Source):
             self._cleanup = cleanup.pop_all()
         # Whether evaluation needs the one instance that training is using.
         self.lends_its_instance = instances.exclusive and isinstance(self.envs, Lockstep)
-        self.witnesses = Witnesses(instances, spaces, seed)
+        self.reward_check = RewardCheck(instances, spaces, seed)
         self._buffer = Transitions.zeros(max(LONGEST_BLOCK, 32 * recipe.num_envs), spaces)
         self._room = len(self._buffer) - recipe.num_envs + 1
         self._broke_episodes = False
@@ -97,12 +97,12 @@ class Rollout(Source):
 
     def state(self) -> dict[str, Any]:
         envs = self.envs.state()
-        self.witnesses.renew(self.envs.recordings(), self.clock.step)
-        return {"envs": envs, "witnesses": self.witnesses.recordings}
+        self.reward_check.renew(self.envs.recordings(), self.clock.step)
+        return {"envs": envs, "witnesses": self.reward_check.recordings}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Raises UsageError if the environment's rewards have changed."""
-        self.witnesses.check(state.get("witnesses", []))
+        self.reward_check.check(state.get("witnesses", []))
         self._resume(state["envs"])
 
     def close(self) -> None:
@@ -147,5 +147,5 @@ def _copies(
             if isinstance(vector, gym.vector.SyncVectorEnv):  # It would only step them in turn.
                 return Lockstep(vector.envs, spaces, gamma, seed)
             return Native(vector, spaces, gamma, seed)
-    others = [cleanup.enter_context(instances.make(copy)) for copy in range(1, count)]
+    others = [cleanup.enter_context(instances.make(index)) for index in range(1, count)]
     return Lockstep([instances.first, *others], spaces, gamma, seed)

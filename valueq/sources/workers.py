@@ -49,7 +49,7 @@ class Workers(Copies):
         for share in self.shares:
 
             def build(cleanup: ExitStack, share: slice = share) -> tuple[Lockstep, Transitions]:
-                envs = [cleanup.enter_context(make(copy)) for copy in range(count)[share]]
+                envs = [cleanup.enter_context(make(env_index)) for env_index in range(count)[share]]
                 block = Transitions.zeros(len(envs), spaces)
                 return Lockstep(envs, spaces, gamma, seed, share.start), block
 

@@ -81,7 +81,7 @@ def _solve(
     problem: Problem, rewards: Array, legal: Array, round: Round, q: Array, before: Array
 ) -> None:
     if round.horizon:
-        before[:] = q[:] = problem.induct(legal, rewards, round.caps())
+        before[:] = q[:] = problem.backward_induction(legal, rewards, round.caps())
     else:
         _sweep(*problem.mdp.sparse, rewards.ravel(), round.gamma, legal, round.caps()[0],
                round.sweeps, round.tolerance, round.relative_tolerance, q, before)  # fmt: skip

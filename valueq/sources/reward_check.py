@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from valueq.envs.episode import Episode, Recording
-from valueq.envs.generators import PrivateGenerators, borrowed
+from valueq.envs.generators import PrivateGenerators, seeded
 from valueq.envs.instances import Instances
 from valueq.errors import RunError, UsageError
 from valueq.spaces import Spaces
@@ -18,7 +18,7 @@ REPEATS, SECONDS_TO_REPEAT = 200, 3.0
 
 
 @dataclass
-class Witnesses:
+class RewardCheck:
     """Keeps episodes of the first copy, but none that fail to repeat on an unchanged environment.
 
     So an environment that cannot be replayed, such as one that remembers, is not taken for changed.
@@ -45,7 +45,7 @@ class Witnesses:
         self.recordings = recordings
         if not recordings:
             return
-        with borrowed(self.seed), self.instances.fresh() as env, suppress(RunError):
+        with seeded(self.seed), self.instances.fresh() as env, suppress(RunError):
             episode = Episode(env, self.spaces, "replayed", self.seed, None, self._generators())
             for recording in recordings:
                 if not episode.replay(recording) or _agree(episode.score, recording["score"]):
@@ -60,7 +60,7 @@ class Witnesses:
                     )
 
     def _may_repeat(self, recordings: list[Recording]) -> bool:
-        with suppress(RunError, UsageError), borrowed(self.seed), self.instances.fresh() as env:
+        with suppress(RunError, UsageError), seeded(self.seed), self.instances.fresh() as env:
             episode = Episode(env, self.spaces, "replayed", self.seed, None, self._generators())
             deadline = time.monotonic() + SECONDS_TO_TRY
             for recording in recordings:

@@ -87,7 +87,7 @@ def kernel(function: Function) -> Function:
 
 
 def kernel_vectorized(function: Function) -> Function:
-    """A kernel whose sums may be reordered, which lets them use vector instructions.
+    """Compiles like `kernel`, but lets sums be reordered so as to use vector instructions.
 
     These do the heavy work, so they also let a caller's other threads run.
     """
@@ -112,7 +112,7 @@ prefetch: Any = intrinsic(_prefetch)
 
 
 def entry_point(function: Function, *examples: Any) -> Function:
-    """A kernel for arguments typed like `examples`, which a call then does not check.
+    """Compiles a kernel for arguments typed like `examples`. Calls then skip the type check.
 
     That saves half a microsecond on a dozen arguments. Arrays may have any strides.
     """

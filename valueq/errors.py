@@ -13,7 +13,7 @@ class RunError(RuntimeError):
 
 
 def suggestion(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
-    """A sentence that offers the nearest known word, or nothing if none is near."""
+    """Returns " Did you mean ...?" with the nearest known word, or "" if none is near."""
     by_lowercase = {name.lower(): name for name in known if name != word}
     nearest = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=likeness)
     return f" Did you mean {by_lowercase[nearest[0]]}?" if nearest else ""

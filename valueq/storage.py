@@ -85,7 +85,7 @@ def open_arrays(path: Path) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]
 
 
 def _mapped(path: Path, file: Any) -> dict[str, np.ndarray]:
-    """safetensors has checked that the arrays lie end to end, up to the end of the file."""
+    """Returns memory-mapped arrays. safetensors has checked that they lie end to end."""
     rest, arrays = np.asarray(np.memmap(path, mode="c")), {}
     for name in reversed(file.offset_keys()):
         stored = file.get_slice(name)

@@ -18,6 +18,7 @@ _TINY = 1e-300
 
 @kernel_vectorized
 def mean_on_support(masses: Array, low: float, high: float) -> float:
+    """Returns the mean of `masses`, whose atoms are evenly spaced from `low` to `high`."""
     position = 0.0
     for atom in range(len(masses)):
         position += atom * masses[atom]
@@ -26,6 +27,7 @@ def mean_on_support(masses: Array, low: float, high: float) -> float:
 
 @kernel
 def expectations(logits: Array, low: float, high: float) -> Array:
+    """Returns Q(s, a) = sum over atoms z of z * softmax(logits)(z), shaped (batch, action)."""
     rows, actions, atoms = logits.shape
     flat, q = logits.reshape(-1, atoms), np.empty(rows * actions, np.float32)
     for first in range(0, len(flat), ROWS_IN_CACHE):
@@ -37,7 +39,7 @@ def expectations(logits: Array, low: float, high: float) -> Array:
 
 @kernel_vectorized
 def means(outputs: Array) -> Array:
-    """Of (batch, member, action, atom), over the members and the atoms."""
+    """Returns Q as the mean of (batch, member, action, atom) over members and atoms."""
     rows, members, actions, atoms = outputs.shape
     q = np.zeros((rows, actions), np.float32)
     for row in range(rows):
@@ -80,8 +82,9 @@ def categorical_targets(
     low: float,
     high: float,
 ) -> tuple[Array, int]:
-    """The distribution of r + discount * Z(s', argmax picks), projected (Bellemare et al. 2017).
+    """Returns the distribution of r + discount * Z(s', argmax picks), projected onto the atoms.
 
+    Bellemare et al. (2017). `picks` and `legal` are (batch, action); the result is (batch, atom).
     Also returns the number of rows whose mean target lies outside the support.
     """
     rows, _, atoms = logits.shape
@@ -102,7 +105,10 @@ def categorical_targets(
 def categorical_loss(
     logits: Array, actions: Array, targets: Array, weights: Array, low: float, high: float
 ) -> Fit:
-    """Cross-entropy. The priority is the Kullback-Leibler divergence (Hessel et al. 2018)."""
+    """Returns the cross-entropy -sum of target * log softmax(logits), for the actions taken.
+
+    `targets` is (batch, atom). The priority is the KL divergence (Hessel et al. 2018).
+    """
     log_targets = np.log(targets + _TINY)  # NumPy's logarithm uses vector instructions.
     return _categorical_loss(logits, actions, targets, log_targets, weights, low, high)
 
@@ -142,7 +148,7 @@ def _categorical_loss(
 def quantile_targets(
     reward: Array, discount: Array, picks: Array, quantiles: Array, legal: Array
 ) -> Array:
-    """r + discount * each quantile of Z(s', argmax picks)."""
+    """Returns r + discount * each quantile of Z(s', argmax picks), shaped (batch, atom)."""
     targets = np.empty((len(reward), quantiles.shape[2]))
     for row in range(len(reward)):
         action = best_action(picks[row], legal[row])
@@ -156,8 +162,9 @@ def quantile_targets(
 def quantile_loss(
     quantiles: Array, actions: Array, targets: Array, weights: Array, levels: Array, kappa: float
 ) -> Fit:
-    """Sum over quantiles, mean over targets, of |level - 1[error < 0]| * huber(error).
+    """Returns the sum over quantiles and mean over targets of |level - 1[u < 0]| * huber(u).
 
+    u is target - quantile, `targets` is (batch, sample) and `levels` is (atom,).
     Dabney et al. (2018). The Huber term is not divided by kappa, and kappa 0 is the absolute error.
     """
     rows, samples = targets.shape

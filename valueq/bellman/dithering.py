@@ -60,7 +60,7 @@ def batch_probabilities(rule: int, strength: float, q: Array, legal: Array) -> A
 
 @kernel
 def draw(weights: Array, uniform: float) -> int:
-    """The index at which the running sum passes `uniform`; never one of weight 0."""
+    """Returns the index at which the running sum passes `uniform`, never one of weight 0."""
     drawn = 0
     for index in range(len(weights)):
         if weights[index] > 0:
@@ -75,7 +75,7 @@ def draw(weights: Array, uniform: float) -> int:
 def choose(
     rule: int, strength: float, q: Array, legal: Array, uniforms: Array, first: int = 0
 ) -> Array:
-    """One action for each row of `q`, each from a uniform number of its own, from `first` on."""
+    """Draws an action for each row of `q`, with the numbers in `uniforms` from `first` on."""
     actions = np.empty(len(q), np.int64)
     weights = np.empty(q.shape[1])
     for row in range(len(q)):

@@ -8,7 +8,7 @@ from valueq.compiled import Array, kernel
 
 @kernel
 def huber(error: float, delta: float) -> tuple[float, float]:
-    """Half the squared error up to `delta` and linear beyond (Huber 1964), and its grad."""
+    """Returns the Huber loss, error^2 / 2 up to `delta` and linear beyond, and its derivative."""
     grad = min(max(error, -delta), delta)
     return grad * (error - 0.5 * grad), grad
 
@@ -17,9 +17,10 @@ def huber(error: float, delta: float) -> tuple[float, float]:
 def td_loss(
     q: Array, actions: Array, targets: Array, weights: Array, delta: float
 ) -> tuple[float, Array, Array, Array]:
-    """The batch mean of weight * huber(target - Q(s, a)). An infinite `delta` is the squared loss.
+    """Returns the batch mean of weight * huber(target - Q(s, a)), where `q` is (batch, action).
 
-    Returns the loss, its gradient with respect to `q`, Q(s, a) and the unweighted TD errors.
+    Also returns its gradient with respect to `q`, Q(s, a) and the unweighted TD errors.
+    An infinite `delta` gives the squared loss.
     """
     rows = len(actions)
     gradient = np.zeros(q.shape, q.dtype)
@@ -36,7 +37,7 @@ def td_loss(
 
 @kernel
 def through_targets(gradient: Array, discount: Array, next_q: Array, legal: Array) -> Array:
-    """Given a TD loss's gradient for Q(s, .), its gradient for Q(s', .) through the target."""
+    """Returns dL/dQ(s', .) from dL/dQ(s, .): -discount times it, at the greedy next action."""
     next_gradient = np.zeros(next_q.shape, next_q.dtype)
     for row in range(len(next_q)):
         action = best_action(next_q[row], legal[row])

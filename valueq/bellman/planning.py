@@ -19,7 +19,7 @@ LAST_BITS = 2e-15
 def backup(
     first: Array, successor: Array, weight: Array, rewards: Array, gamma: float, v: Array, q: Array
 ) -> None:
-    """Q(s, a) = R(s, a) + gamma * sum over s' of P(s' | s, a) V(s'), with Q and R by pair."""
+    """Fills `q` with R(s, a) + gamma * sum over s' of P(s' | s, a) V(s'). Q and R are flat."""
     outcome, last, one = np.uint64(first[0]), np.uint64(len(successor) - 1), np.uint64(1)
     for pair in range(len(rewards)):
         expected, end = 0.0, np.uint64(first[pair + 1])
@@ -32,7 +32,7 @@ def backup(
 
 @kernel
 def state_values(q: Array, legal: Array, v: Array) -> None:
-    """V(s) = max Q(s, a) over the legal actions, or 0 if there is none."""
+    """Fills `v` with max Q(s, a) over the legal actions, or 0 if there is none."""
     for state in range(len(q)):
         best = -np.inf
         for action in range(q.shape[1]):
@@ -69,8 +69,10 @@ def backward_induction(
     cap: Array,
     q: Array,
 ) -> None:
-    """Backward induction. `q` is (step, state, action); `rewards` and `legal` may have one step
-    for all. No value at step h exceeds `cap[h]`."""
+    """Fills `q`, which is (step, state, action), with min(R_h + gamma P V_h+1, cap[h]).
+
+    `rewards` and `legal` have a row for each step h, or one row for all.
+    """
     v = np.zeros(q.shape[1])
     for step in range(len(q) - 1, -1, -1):
         flat = q[step].reshape(-1)
@@ -96,7 +98,7 @@ def change_range(old: Array, new: Array) -> tuple[float, float]:
 def restrict(
     first: Array, successor: Array, weight: Array, policy: Array, out: tuple[Array, Array, Array]
 ) -> None:
-    """Fills `out` with the same three arrays for the policy's pairs alone."""
+    """Fills `out` with `first`, `successor` and `weight` for the policy's actions alone."""
     starts, successors, weights = out
     actions, row, one = (len(first) - 1) // len(policy), np.uint64(0), np.uint64(1)
     for state in range(len(policy)):

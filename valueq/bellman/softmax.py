@@ -11,7 +11,7 @@ HALVINGS, TERMS = 6, 13
 
 @kernel_vectorized
 def softmax(logits: Array) -> Array:
-    """Of each row, in float64."""
+    """Returns exp(x) / sum of exp(x) for each row x of a matrix, in float64."""
     rows, columns = logits.shape
     masses = np.empty((rows, columns))
     for row in range(rows):
@@ -32,7 +32,7 @@ def softmax(logits: Array) -> Array:
 
 @kernel_vectorized
 def _exponentiate(values: Array) -> None:
-    """For x up to 0: exp(x) = exp(x / 64)^64, with Taylor's series for the small exponent."""
+    """Replaces each x <= 0 by exp(x) = exp(x / 64)^64, using Taylor's series for exp(x / 64)."""
     for index in range(len(values)):
         small, result = (LOWEST if values[index] < LOWEST else values[index]) / 2**HALVINGS, 1.0
         for term in range(TERMS, 0, -1):

@@ -10,13 +10,13 @@ ENDLESS_FUTURE = 1000.0
 
 
 def future_steps(gamma: float) -> float:
-    """The discounted number of steps to come in an episode that does not end."""
+    """Returns the effective horizon 1 / (1 - gamma), or ENDLESS_FUTURE at gamma 1."""
     return 1 / (1 - gamma) if gamma < 1 else ENDLESS_FUTURE
 
 
 @kernel
 def best_action(q: Array, legal: Array) -> int:
-    """The first legal action of highest value, or NO_ACTION if none is legal."""
+    """Returns the first legal action of highest value, or NO_ACTION if none is legal."""
     best = NO_ACTION
     for action in range(len(q)):
         if legal[action] and (best == NO_ACTION or q[action] > q[best]):
@@ -26,7 +26,7 @@ def best_action(q: Array, legal: Array) -> int:
 
 @kernel
 def td_target(reward: float, discount: float, picks: Array, values: Array, legal: Array) -> float:
-    """r + discount * values[argmax picks], over the legal next actions.
+    """Returns r + discount * values[argmax picks]. Each array has an entry for each action.
 
     Q-learning (Watkins 1989) when `picks` and `values` are one row, and double Q-learning
     (van Hasselt 2010) when they come from two estimates.
@@ -39,7 +39,7 @@ def td_target(reward: float, discount: float, picks: Array, values: Array, legal
 
 @kernel
 def td_targets(reward: Array, discount: Array, picks: Array, values: Array, legal: Array) -> Array:
-    """`td_target` for each row of a batch."""
+    """Returns `td_target` for each row. `picks`, `values` and `legal` are (batch, action)."""
     targets = np.empty(len(reward))
     for row in range(len(reward)):
         targets[row] = td_target(reward[row], discount[row], picks[row], values[row], legal[row])
@@ -48,7 +48,7 @@ def td_targets(reward: Array, discount: Array, picks: Array, values: Array, lega
 
 @kernel
 def expected_targets(reward: Array, discount: Array, probs: Array, values: Array) -> Array:
-    """r + discount * the sum over next actions of their probability times their value."""
+    """Returns r + discount * sum over a' of pi(a' | s') Q(s', a'), from (batch, action) arrays."""
     targets = np.empty(len(reward))
     for row in range(len(reward)):
         expected = 0.0
@@ -68,10 +68,10 @@ def lambda_targets(
     legal: Array,
     decay: float,
 ) -> Array:
-    """Peng's Q(lambda): G = r + discount * ((1 - lambda) max Q(s', .) + lambda G').
+    """Returns Peng's Q(lambda) targets, G = r + discount * ((1 - lambda) max Q(s', .) + lambda G').
 
-    Rows are in time order, with the copies mixed. The last step of an episode or of a copy's rows
-    takes the one-step target.
+    `decay` is lambda. Rows are in time order, with the parallel environments mixed. The last step
+    of an episode, or of an environment's rows, takes the one-step target.
     """
     targets, later = np.empty(len(reward)), np.full(env_index.max() + 1, np.nan)
     for row in range(len(reward) - 1, -1, -1):

@@ -140,7 +140,7 @@ def where(folder: Path) -> None:
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """The first column is flush left, and the others flush right."""
+    """Prints a table, with the first column flush left and the others flush right."""
     widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
     for first, *rest in (headings, *rows):
         cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))

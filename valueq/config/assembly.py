@@ -34,7 +34,7 @@ class Assembly:
     _algo_keys_used: set[str] = field(default_factory=lambda: {"_target_"})
 
     def generator(self, name: str) -> np.random.Generator:
-        """Keyed by name, so that adding a part changes no other part's random numbers."""
+        """Returns a part's generator, keyed by name so that a new part changes no other's draws."""
         sequence = np.random.SeedSequence(self.seed, spawn_key=[zlib.crc32(name.encode())])
         return np.random.default_rng(sequence)
 
@@ -75,7 +75,7 @@ class Assembly:
         return factory(**arguments)
 
     def refuse_unused(self, run_keys: set[str]) -> None:
-        """A setting that nothing read would be silently ignored."""
+        """Raises UsageError for a setting that nothing read, so that none is silently ignored."""
         unused_keys = self.config["algo"].keys() - self._algo_keys_used
         self._refuse_unknown("algo", unused_keys, sorted(self._algo_keys_used))
         for name in sorted(self.config.keys() - self.parts.keys() - run_keys):

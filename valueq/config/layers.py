@@ -23,7 +23,7 @@ class Layer:
 
     @property
     def group(self) -> str:
-        """Is empty for a file at the top of a config folder, such as train.yaml."""
+        """The file's config group, or "" for one at the top of a folder, such as train.yaml."""
         return self.name.partition("/")[0] if "/" in self.name else ""
 
     def keys_in(self, section: str) -> set[str]:

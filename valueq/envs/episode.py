@@ -24,7 +24,7 @@ _FLAG_TYPES = {bool, np.bool_, int, type(None)}
 
 
 def blank_rows(spaces: Spaces, count: int) -> tuple[Array, Array]:
-    """Arrays for `count` observations and their legal actions."""
+    """Returns zeroed arrays for `count` observations, and masks that allow every action."""
     return spaces.observations.zeros(count), np.ones((count, spaces.actions.count), np.bool_)
 
 
@@ -91,7 +91,7 @@ class Episode:
 
     @property
     def own_score(self) -> float:
-        """The return beneath all wrappers, unless only a wrapper makes the rewards numbers."""
+        """The return in the unwrapped rewards, or in the wrapped ones if only those are numbers."""
         return self._tap.score if self._tap and math.isfinite(self._tap.score) else self.score
 
     def reset(self) -> None:
@@ -199,7 +199,7 @@ class Episode:
             raise self._failure(str(error)) from None
 
     def _mask_readers(self) -> list[Callable[[], Any]]:
-        """A function for each mask that the environment gives outside `info`."""
+        """Returns a function for each mask that the environment gives outside `info`."""
         readers: list[Callable[[], Any]] = []
         tap, bare, actions = self._tap, self._bare, self._spaces.actions
         if method := mask_method(self.env):
@@ -223,7 +223,7 @@ class Episode:
             self._legal_row &= self._spaces.actions.legal(mask)
 
     def _flag(self, name: str, value: Any) -> bool:
-        """An end flag, which may come as an array, list or tensor of one element."""
+        """Reads `terminated` or `truncated`, which may be an array, list or tensor of one."""
         if type(value) in _FLAG_TYPES:
             return bool(value)
         number = as_number(value)

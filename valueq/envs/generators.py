@@ -35,7 +35,7 @@ def seed_all(seed: int) -> None:
 
 
 def capture(names: Collection[str] = _SWAPS) -> States:
-    """The present states of the named generators."""
+    """Returns the present states of the named generators."""
     states: States = {}
     if "random" in names:
         _, words, spare_normal = random.getstate()
@@ -90,7 +90,7 @@ class PrivateGenerators:
             self._swap()
 
     def used(self) -> list[str]:
-        """The names of the generators that have been drawn from."""
+        """Returns the names of the generators that have been drawn from."""
         now, unused = self.state(), self._unused
         return [name for name in now if pickle.dumps(now[name]) != pickle.dumps(unused[name])]
 

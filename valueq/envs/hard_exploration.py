@@ -13,7 +13,7 @@ ROOM_SIDE = 5
 
 
 def chain(length: int = 10, seed: int = 0) -> FiniteEnv:
-    """`length` steps from the middle of a row; only the right end, `length` cells away, pays.
+    """A row of cells, entered in the middle. Only the right end, `length` steps away, pays.
 
     `seed` shuffles which action means right in each cell, so that ties cannot decide the result.
     """

@@ -91,7 +91,7 @@ class Instances:
         self.release()
 
     def _can_replace(self) -> bool:
-        """Whether closing the one instance makes room for another. If not, it is kept."""
+        """Returns whether a new instance can be made once this one is closed. If not, keeps it."""
         first = self.first
         if type(first.unwrapped).close is gym.Env.close:
             return False
@@ -103,7 +103,7 @@ class Instances:
         return self._first is not first
 
     def _is_exclusive(self, spaces: Spaces) -> bool:
-        """A second instance may refuse to start, or may silently take over the first's state."""
+        """Returns whether a second instance refuses to start, or disturbs the first's state."""
 
         def intrude() -> None:
             with self.make(0) as other:
@@ -126,7 +126,7 @@ class Instances:
         return True
 
     def _wrappers_learn(self, spaces: Spaces) -> bool:
-        """Whether the wrappers' observations depend on what they saw in earlier episodes."""
+        """Returns whether the wrappers' observations depend on earlier episodes."""
 
         def after(seed: int, steps: int) -> _Probe:
             with self.fresh() as env:
@@ -160,7 +160,7 @@ def _play(
     steps: int = TRIAL_STEPS,
     after_reset: Callable[[], None] = lambda: None,
 ) -> list[bytes]:
-    """The observations at the start of an episode of random actions."""
+    """Returns the observations at the start of an episode of random actions."""
     episode, rng = Episode(env, spaces, "trial", seed), np.random.default_rng(seed)
     with generators.seeded(seed):
         episode.reset()

@@ -40,16 +40,16 @@ class EnvRecipe:
     wrappers: list[dict[str, Any] | str] = field(default_factory=list)
 
     def spec(self) -> EnvSpec:
-        """What Gymnasium makes the environment from. This may import the module that has it."""
+        """Returns Gymnasium's spec of the environment. This may import the module that has it."""
         if self._target_:
             return EnvSpec("Own", locate("env", self._target_))
         return _find_spec(self.id)
 
     def factory(self, seed: int, **more: Any) -> Callable[[int], gym.Env]:
-        """A function that makes the instance for a numbered copy, in this process or another.
+        """Returns a function that makes the environment of a given index, in any process.
 
-        A constructor that draws from the global generators finds them seeded, for the first copy
-        with `seed` itself. So evaluation and a resumed run meet the problem that was trained on.
+        A constructor that draws from the global generators finds them seeded, for index 0 with
+        `seed` itself. So evaluation and a resumed run meet the problem that was trained on.
         """
         # valueq checks every step itself, so Gymnasium's checking wrappers would only cost time.
         spec, wrappers = replace(self.spec(), order_enforce=False), []
@@ -90,7 +90,7 @@ class EnvRecipe:
             ) from error
 
     def make_native(self) -> gym.vector.VectorEnv:
-        """All the copies, in the environment's own vector form."""
+        """Returns the environment's own vectorized form, with `num_envs` copies."""
         limit: Any = {"max_episode_steps": self.max_episode_steps} if self.max_episode_steps else {}
         with self._explaining_failure():
             return gym.make_vec(
@@ -98,7 +98,7 @@ class EnvRecipe:
             )
 
     def spaces_of(self, env: gym.Env, horizon: int | None) -> Spaces:
-        """The spaces of an instance, as a policy sees them."""
+        """Returns the spaces of an instance, as a policy sees them."""
         wrappers = wrappers_of(env)[::-1]
         stacks = (each for each in wrappers if isinstance(each, gym.wrappers.FrameStackObservation))
         frames = next((each.stack_size for each in stacks), 1)
@@ -109,7 +109,7 @@ class EnvRecipe:
 
 
 def _seed_action_space(bare: gym.Env, seed: int) -> None:
-    """An environment may sample it, for an opponent's moves. A class's space is first copied."""
+    """Seeds the action space, which an environment may sample. A shared one is copied first."""
     space = inspect.getattr_static(bare, "action_space", None)
     if isinstance(space, gym.Space):
         if "action_space" not in vars(bare):

@@ -28,12 +28,12 @@ def wrappers_of(env: gym.Env) -> list[gym.Wrapper]:
 
 
 def is_plain(env: gym.Env) -> bool:
-    """Whether an episode is known to depend on `np_random` and the actions alone."""
+    """Returns whether an episode is known to depend on `np_random` and the actions alone."""
     return type(env.unwrapped).__module__.startswith(_PLAIN_PACKAGES) and not wrappers_of(env)
 
 
 def is_stock(env: gym.Env) -> bool:
-    """Whether it runs none of the user's code, so that valueq need not find out how it behaves."""
+    """Returns whether the environment runs no user code, so its behaviour need not be probed."""
     layers = [env.unwrapped, *wrappers_of(env)]
     names_a_function = (gym.wrappers.TransformObservation, gym.wrappers.TransformAction,
                         gym.wrappers.TransformReward)  # fmt: skip
@@ -44,7 +44,7 @@ def is_stock(env: gym.Env) -> bool:
 
 
 def mask_method(env: Any) -> Callable[[], Any] | None:
-    """A function that asks for the legal actions, if the environment or a wrapper has a way to.
+    """Returns the method that gives the legal actions, if the environment or a wrapper has one.
 
     That is `action_masks()`, as in sb3-contrib, or an `action_mask()` that needs no arguments.
     """
@@ -67,7 +67,7 @@ def _needs_no_arguments(function: Callable[..., Any]) -> bool:
 
 
 def as_number(value: Any) -> float:
-    """A number, or the only element of an array, list or tensor. Anything else gives NaN."""
+    """Returns a number or the sole element of an array, list or tensor as a float, or else NaN."""
     try:
         return float(value)
     except (TypeError, ValueError, RuntimeError):
@@ -78,7 +78,7 @@ def as_number(value: Any) -> float:
 
 
 class Tap:
-    """Notes what the environment itself gives, however often its wrappers step or reset it.
+    """Records the unwrapped environment's return and last observation, whatever wrappers do.
 
     It replaces two methods of the instance. A wrapper put beneath the others would instead hide
     the attributes that they read from `self.env`.
@@ -92,7 +92,7 @@ class Tap:
 
     @classmethod
     def beneath(cls, env: gym.Env) -> "Tap | None":
-        """The environment's tap, which is made on first use. Without wrappers it needs none."""
+        """Returns the environment's tap, made on first use, or None if it has no wrappers."""
         if not wrappers_of(env):
             return None
         owner = getattr(env.unwrapped.step, "__self__", None)

@@ -79,10 +79,10 @@ class Problem:
         return q.reshape(self.legal.shape)
 
     def error_bound(self, old: Array, new: Array) -> tuple[float, float]:
-        """With `new` one backup of `old`, the fixed point is within an error of new + shift.
+        """Returns (shift, error) such that the fixed point is within `error` of `new` + `shift`.
 
-        Returns (shift, error), by MacQueen's (1966) bounds. At gamma 1 there is no such bound,
-        and the error is the largest change.
+        `new` is one backup of `old`, and the bound is MacQueen's (1966). At gamma 1 there is no
+        such bound, and the error is the largest change.
         """
         least, greatest = planning.change_range(old, new)
         if self.undiscounted or self.horizon:
@@ -191,7 +191,7 @@ class Problem:
         return new
 
     def resolution(self, v: Array) -> float:
-        """Returns the smallest error that rounding lets `error_bound` show in the ordinary values."""
+        """Returns the smallest error that rounding lets `error_bound` show in ordinary values."""
         largest = min(max(v.max(), -v.min()), self.mdp.reward_size * self._most_steps)
         return float(largest) * self.rounding
 

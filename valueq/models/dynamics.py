@@ -61,7 +61,7 @@ class Dynamics:
         self.spread[:] = np.where(self.spread > 0, self.spread, size)
 
     def learn(self, batch: Transitions, share_left: float) -> None:
-        """One step of maximum likelihood, in which every prediction's gradient is its error."""
+        """Takes one maximum-likelihood step, in which each prediction's gradient is its error."""
         errors = self.net.forward(_pairs(batch))
         for column, logits in self.classes.items():
             errors[:, logits] = softmax(errors[:, logits].copy())

@@ -18,7 +18,7 @@ HISTOGRAM_BUCKETS = 30
 
 
 class Board:
-    """Writes as it is told, with no thread, so that a full disk is an error of the run's."""
+    """Writes events at once, with no thread, so that a full disk is an error of the run's."""
 
     def __init__(self, folder: Path, settings: Mapping[str, Any], first_step: int) -> None:
         path = folder / f"events.out.tfevents.{time.time_ns()}.{os.getpid()}"
@@ -29,7 +29,7 @@ class Board:
         self._write(summary=_hyperparameters(settings, "/".join(folder.parts[-2:])))
 
     def log(self, step: int, report: Mapping[str, float | Array | bytes]) -> None:
-        """A number joins a curve, an array makes a histogram, and bytes are a PNG.
+        """Logs each number as a point of a curve, each array as a histogram, and bytes as a PNG.
 
         All go in one event, which costs a sixth as much as an event for each.
         """
@@ -45,7 +45,7 @@ class Board:
 
 
 def _hyperparameters(settings: Mapping[str, Any], name: str) -> Any:
-    """What fills the run's row in the HPARAMS tab."""
+    """Returns the summary that fills the run's row in the HPARAMS tab."""
     data = HParamsPluginData()
     session = data.session_start_info
     session.group_name, session.start_time_secs = name, time.time()

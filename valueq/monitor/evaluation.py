@@ -49,7 +49,7 @@ class Score:
         return float(np.mean(self.returns))
 
     def summary(self) -> dict[str, float]:
-        """The `eval` section of result.json."""
+        """Returns the `eval` section of result.json."""
         wrapped = float(np.mean(self.wrapped_returns))
         return {
             "mean": self.mean,
@@ -82,7 +82,7 @@ class Evaluator:
         stop_if_cut: bool = False,
         watch: Callable[[Episode], None] | None = None,
     ) -> Score:
-        """Starts from the same seed each time, so that scores differ by the policy alone."""
+        """Plays greedy episodes, always from the same seed, so that only the policy differs."""
         with self.fresh() as env, seeded(self.seed):
             limit = (env.spec and env.spec.max_episode_steps) or self.spaces.observations.horizon
             score = Score(self.seed, self.max_steps or limit or STEPS_WITHOUT_TIME_LIMIT)

@@ -20,7 +20,7 @@ def framed(data: bytes) -> bytes:
 
 
 def records_in(content: bytes) -> Iterator[bytes]:
-    """Leaves out a last one that a kill cut short. Raises ValueError at one that is damaged."""
+    """Yields each whole record, not a last one cut short. Raises ValueError at a damaged one."""
     start = 0
     while start + _HEAD <= len(content):
         end = start + _HEAD + _LENGTH.unpack_from(content, start)[0]

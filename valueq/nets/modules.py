@@ -66,7 +66,7 @@ class Unstack(nn.Module):
 
 
 def is_unaltered(layer: nn.Module) -> bool:
-    """Whether it does just what its class does: it has no hooks, and no `forward` of its own."""
+    """Returns whether the layer has no hooks, and no `forward` but that of its class."""
     owners: Iterable[object] = (layer, *layer.parameters(recurse=False))
     hooks = ("forward_pre", "forward", "backward_pre", "backward", "post_accumulate_grad")
     return "forward" not in vars(layer) and not any(
@@ -75,7 +75,7 @@ def is_unaltered(layer: nn.Module) -> bool:
 
 
 def trains_weight_and_bias(layer: nn.Module) -> bool:
-    """Whether its parameters are a weight and a bias, both trained, and nothing else."""
+    """Returns whether its parameters are a weight and a bias, both trained, and nothing else."""
     trained = {
         name: each.requires_grad and each.numel() > 0 for name, each in layer.named_parameters()
     }
@@ -83,13 +83,13 @@ def trains_weight_and_bias(layer: nn.Module) -> bool:
 
 
 def shares_weights(module: nn.Module) -> bool:
-    """Whether some parameter serves in two places, as in a repeated or a tied layer."""
+    """Returns whether some parameter serves in two places, as in a repeated or a tied layer."""
     uses = [id(each) for _, each in module.named_parameters(remove_duplicate=False)]
     return len(set(uses)) < len(uses)
 
 
 def can_rescale_inputs(layer: nn.Module, network: nn.Module) -> bool:
-    """Whether new weights for this first layer can undo a shift and a scaling of its inputs."""
+    """Returns whether new weights for this first layer can undo a shift and scale of its input."""
     return (
         type(layer) in (nn.Linear, StackedLinear)
         and is_unaltered(layer)

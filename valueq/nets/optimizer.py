@@ -75,7 +75,7 @@ def _torch_adam(
 def _adam(
     weights: Array, gradient: Array, moments: Array, step: int, lr: float, max_norm: float
 ) -> None:
-    """One step on the gradient clipped to `max_norm`, as torch computes it."""
+    """Takes one Adam step on the gradient clipped to `max_norm`, as torch computes it."""
     square_norm = np.float32(0)
     if max_norm < np.inf:
         for index in range(len(gradient)):

@@ -13,7 +13,7 @@ RARE = 10
 
 
 def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array]:
-    """Each column's centre and spread."""
+    """Returns each column's centre and spread."""
     centre = obs.mean(axis=0, dtype=np.float64)
     extent = obs.max(axis=0).astype(np.float64) - obs.min(axis=0)
     # The standard deviation alone would magnify a flag that is rarely set.
@@ -25,7 +25,7 @@ def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array]:
 
 
 def value_unit(rewards: Array, least: float, present: float | None) -> float | None:
-    """The size of the rewards, where that should replace the `present` unit.
+    """Returns the size of the rewards, where that should replace the `present` unit.
 
     That is their root mean square, which for a rare reward would be far too small by itself.
     """

@@ -25,7 +25,7 @@ class Policy:
         self._lock = threading.Lock()
 
     def q_values(self, obs: Any, step: int = 0) -> Array:
-        """One value per action, in the environment's units, for an observation as it gives it.
+        """Returns each action's value, in the environment's units, for a raw observation.
 
         `step` is the time within the episode, which only a finite-horizon policy depends on.
         """
@@ -39,7 +39,7 @@ class Policy:
             return self.q.values(self._obs)[0]
 
     def act(self, obs: Any, mask: Any = None, step: int = 0) -> Any:
-        """The best legal action, as the environment accepts it.
+        """Returns the best legal action, as the environment accepts it.
 
         An action is legal if `mask` allows it, and so does any `obs["action_mask"]`.
         """

@@ -94,7 +94,7 @@ def _is_mask(field: Field, spaces: Spaces) -> bool:
 
 
 def with_no_action(actions: Actions) -> Array:
-    """Every action, and then the signal for none: NaN, or a negative integer below them all."""
+    """Returns every action, then a signal for "none": NaN, or a negative integer below all."""
     table = actions.table
     if table.dtype.kind == "f":
         signal: float = np.nan
@@ -171,7 +171,7 @@ def _with_optional_mask(model: Any, spaces: Spaces) -> bytes:
 
 
 def _samples(spaces: Spaces) -> dict[str, Array]:
-    """Random values for each input, by its name."""
+    """Returns random values for each input, by its name."""
     rng, observations = np.random.default_rng(0), spaces.observations
     samples = {}
     for field in observations.fields:

@@ -54,7 +54,7 @@ def restore(spaces: Spaces, description: dict[str, Any], weights: dict[str, Arra
 
 
 def is_built_in(q: Any) -> bool:
-    """Whether it is of valueq's own classes throughout. A user's subclass of one is not."""
+    """Returns whether `q` is of valueq's own classes throughout. A user's subclass is not."""
     if type(q) is Blend:
         return all(is_built_in(term) for _, term in q.terms)
     if type(q) in (Table, LinearQ):

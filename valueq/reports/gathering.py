@@ -26,7 +26,7 @@ class Finished:
 
     @property
     def settings(self) -> labels.Settings:
-        """What runs must share to count as seeds of one group."""
+        """The settings that runs must share to count as seeds of one group."""
         settings = labels.settings_of(self.config)
         if digest := self.result.get("env_sha256"):
             settings[labels.CONTENTS] = str(digest)
@@ -52,7 +52,7 @@ class Group:
 
     @property
     def note(self) -> str:
-        """Why the scores may mislead, if they may."""
+        """A caution about the scores, or "" if they need none."""
         counts = {
             "had evaluations cut": sum(bool(run.result["eval"].get("cut")) for run in self.runs),
             "did not converge": sum(run.result.get("converged") is False for run in self.runs),

@@ -44,7 +44,7 @@ class Copies(ABC):
         """Releases any processes."""
 
     def recordings(self) -> list[Recording]:
-        """Some of the first copy's episodes, where they can be played again."""
+        """Returns some of the first environment's episodes, if they can be played again."""
         return []
 
     def drain(self) -> Statistics:
@@ -113,10 +113,8 @@ class Lockstep(Copies):
                     self.infos[key].append(value)
             if ended:
                 self.finished.append((episode.own_score, episode.length))
-                if (
-                    env_index == 0
-                    and not self._worst["score"] <= episode.score <= self._best["score"]
-                ):
+                is_extreme = not self._worst["score"] <= episode.score <= self._best["score"]
+                if is_extreme and env_index == 0:
                     self._keep_extreme(episode.state() | {"ended": True})
                 episode.reset()
             env_index += 1
@@ -124,7 +122,7 @@ class Lockstep(Copies):
         return len(self.episodes)
 
     def recordings(self) -> list[Recording]:
-        """The episodes with the lowest and the highest return, and the one in progress."""
+        """Returns the episodes with the lowest and the highest return, and the one in progress."""
         extremes = [self._best] if self._best is self._worst else [self._worst, self._best]
         finished = [each for each in extremes if "actions" in each]
         return [*finished, self.episodes[self._first_index].state()]

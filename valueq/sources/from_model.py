@@ -48,7 +48,7 @@ class Iterations(FromModel):
             raise UsageError("source=iterations is for planners. Use source=rollout or draws.")
 
     def log_period(self, usual: int) -> None:
-        """A planner may converge long before its last step, so it reports often at first."""
+        """Returns None, to report often at first: a planner may converge long before its end."""
 
     def collect(self, act: Actor, steps: int, by_episode: bool = False) -> Transitions:
         self.clock.step += 1

@@ -24,7 +24,7 @@ _RESCALING = (gym.vector.VectorObservationWrapper, gym.vector.VectorRewardWrappe
 
 
 def vector_form(recipe: EnvRecipe, env: gym.Env, spaces: Spaces) -> gym.vector.VectorEnv:
-    """The environment's own vector form. Raises UsageError if none can stand in for `env`."""
+    """Returns the environment's own vector form, or raises UsageError if it differs from `env`."""
     observations = spaces.observations
     if not (
         recipe.spec().vector_entry_point is not None
@@ -139,7 +139,7 @@ class Native(Copies):
             self.legal &= self._flags(self._ask_masks())
 
     def _masks_in(self, info: dict[str, Any]) -> Array:
-        """The legal actions of each copy. One that gave no mask may take any."""
+        """Returns the legal actions of each copy. One that gave no mask may take any."""
         legal = np.ones_like(self.legal)
         if MASK_KEY in info:
             given = np.flatnonzero(info.get(f"_{MASK_KEY}", legal[:, 0]))
@@ -147,7 +147,7 @@ class Native(Copies):
         return legal
 
     def _flags(self, masks: Any) -> Array:
-        """A row of bools for each mask, or a RunError if one is not a flag for each action."""
+        """Returns a row of bools for each mask, or raises RunError for a malformed one."""
         actions = self._spaces.actions
         is_table = _is_numeric_array(masks) and masks.shape[1:] == (actions.count,)
         if is_table and ((masks == 0) | (masks == 1)).all():
@@ -165,8 +165,8 @@ class Native(Copies):
                 self.infos[key] += values[self.playing & info.get(f"_{key}", True)].tolist()
 
     def state(self) -> dict[str, Any]:
-        """The arrays of a classic-control environment. Any other begins new episodes on resuming,
-        so it gives only the number of turns taken, to seed them with."""
+        """Returns a classic-control environment's arrays. Any other begins new episodes on
+        resuming, so for it this returns only the number of turns taken, to seed them with."""
         if not self._is_plain:
             return {"turns": self._turns}
         if not self._started:

@@ -19,9 +19,10 @@ REPEATS, SECONDS_TO_REPEAT = 200, 3.0
 
 @dataclass
 class RewardCheck:
-    """Keeps episodes of the first copy, but none that fail to repeat on an unchanged environment.
+    """Records episodes of the first environment, to replay them when the run resumes.
 
-    So an environment that cannot be replayed, such as one that remembers, is not taken for changed.
+    It keeps none that fail to repeat on an unchanged environment, so that one with a memory of
+    its own is not taken for changed.
     """
 
     instances: Instances
@@ -31,7 +32,7 @@ class RewardCheck:
     _next_renewal: float = 0.0
 
     def renew(self, recordings: list[Recording], step: int) -> None:
-        """Takes these in place of the old, unless a short trial shows that they do not repeat."""
+        """Replaces the recordings, unless a short trial shows that they do not repeat."""
         if not (self.instances.is_plain or self.instances.exclusive):
             if step < self._next_renewal:
                 return

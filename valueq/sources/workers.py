@@ -122,7 +122,7 @@ class Workers(Copies):
 
 
 def _serve(build: Any, pipe: Connection, parents_end: Connection) -> None:
-    """A worker's whole life: makes its copies, and answers requests until told to close."""
+    """Makes a worker's environments, and answers requests until told to close."""
     parents_end.close()  # Or this process would not notice the parent's death.
     for number in (signal.SIGINT, signal.SIGTERM):  # The parent stops in good order, then us.
         signal.signal(number, signal.SIG_IGN)
@@ -154,7 +154,7 @@ def _follow_parent() -> None:
 
 
 def _next_request(pipe: Connection) -> tuple[str, Any]:
-    """A worker that is only waiting survives its parent, for long enough to close its copies."""
+    """Waits for a request. Meanwhile it may outlive its parent, to close its environments."""
     if sys.platform == "linux":
         signal.signal(signal.SIGIO, signal.SIG_IGN)
     request = pipe.recv()

@@ -21,7 +21,7 @@ class BadMask(ValueError):
 
 
 def holds_mask(space: spaces.Space | None) -> bool:
-    """Whether observations of this space carry the action mask, as PettingZoo's do."""
+    """Returns whether observations of this space carry the action mask, as PettingZoo's do."""
     return isinstance(space, spaces.Dict) and MASK_KEY in space.spaces
 
 
@@ -61,13 +61,13 @@ class Actions:
         self.first = int(space.start) if isinstance(space, spaces.Discrete) else None
 
     def decode(self, index: int) -> Any:
-        """The action that the environment accepts."""
+        """Returns the action that the environment accepts."""
         if self.first is not None:
             return self.first + index
         return _assemble(self.space, (table[index, ...] for table in self._tables))
 
     def legal(self, mask: Any) -> Array:
-        """A bool for each action, from any mask that `write_mask` takes."""
+        """Returns a bool for each action, from any mask that `write_mask` takes."""
         legal = np.empty(self.count, np.bool_)
         self.write_mask(mask, legal)
         return legal
@@ -114,7 +114,7 @@ class Actions:
 
 
 def _flag_arrays(mask: Any, space: spaces.Space | None) -> list[Array]:
-    """The flat arrays within a mask, in the order of the space's components."""
+    """Returns the flat arrays within a mask, in the order of the space's components."""
     if isinstance(mask, Mapping):
         if not isinstance(space, spaces.Dict) or mask.keys() != space.spaces.keys():
             raise BadMask(f"the action mask has the keys {list(mask)}, unlike the action space")
@@ -127,7 +127,7 @@ def _flag_arrays(mask: Any, space: spaces.Space | None) -> list[Array]:
 
 
 def _assemble(space: spaces.Space, values: Iterator[Array]) -> Any:
-    """An action of `space`, from the value of each of its parts in turn."""
+    """Returns an action of `space`, from the value of each of its parts in turn."""
     if isinstance(space, spaces.Dict):
         return {key: _assemble(part, values) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
@@ -136,7 +136,7 @@ def _assemble(space: spaces.Space, values: Iterator[Array]) -> Any:
 
 
 def _component_sizes(space: spaces.Space, bins: int | None) -> list[int]:
-    """The number of choices for each number in an action of a space that has no parts."""
+    """Returns the number of choices for each number in an action of a space that has no parts."""
     match space:
         case spaces.Discrete():
             return [int(space.n)]
@@ -167,7 +167,7 @@ def _component_sizes(space: spaces.Space, bins: int | None) -> list[int]:
 
 
 def _table(space: spaces.Space, digits: Array, bins: int | None) -> Array:
-    """The actions of a space that has no parts, given the choice of each component from 0."""
+    """Returns the actions of a space without parts, given each component's choice from 0."""
     digits = digits.reshape(-1, *(space.shape or ()))
     if not isinstance(space, spaces.Box):
         return (digits + getattr(space, "start", 0)).astype(space.dtype)

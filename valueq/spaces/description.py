@@ -13,7 +13,7 @@ Path = tuple[Any, ...]
 
 
 def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces.Space]]:
-    """The parts of nested Dict and Tuple spaces, in order. Any other space is its own part."""
+    """Yields the parts of nested Dict and Tuple spaces, in order. Any other is its own part."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         for key, part in parts:
@@ -23,7 +23,7 @@ def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces.
 
 
 def is_text(space: spaces.Space) -> bool:
-    """Whether the space holds strings, as Text and MiniGrid's MissionSpace do."""
+    """Returns whether the space holds strings, as Text and MiniGrid's MissionSpace do."""
     return space.dtype is not None and space.dtype.kind in "US"
 
 
@@ -78,5 +78,5 @@ def restore(description: dict[str, Any]) -> spaces.Space:
 
 
 def _bound(values: Array) -> Any:
-    """A Box's bounds as a list, or as one number where all are equal, as in an image."""
+    """Returns a Box's bounds as a list, or as one number if all are equal, as in an image."""
     return values.item(0) if np.all(values == values.flat[0]) else values.tolist()

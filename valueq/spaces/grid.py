@@ -20,7 +20,7 @@ Bounds = list[float] | None
 
 
 def bounds(observations: Observations, low: Bounds, high: Bounds) -> tuple[Array, Array]:
-    """The range of each column of the observation itself: the space's own, unless given."""
+    """Returns the low and high ends of each column: those given, or else the space's own."""
     if observations.images:
         raise UsageError("Tables and linear features cannot hold images. Use algo=ddqn.")
     width = observations.own_size
@@ -39,7 +39,7 @@ def bounds(observations: Observations, low: Bounds, high: Bounds) -> tuple[Array
 
 
 def axes_for(lows: Array, span: Array, exact: Array, bins: int | Array) -> Array:
-    """For each column: its low end, its bins to a unit, and its number of bins."""
+    """Returns a row for each column: its low end, its bins per unit, and its number of bins."""
     sizes = np.where(exact, span + 1, bins)
     return np.column_stack([lows, np.where(exact, 1, sizes / np.where(span > 0, span, 1)), sizes])
 
@@ -81,12 +81,12 @@ class Grid:
         return self.cells(obs) + (self.count * obs[:, -1].astype(np.int64) if self.horizon else 0)
 
     def rows(self, cells: Array) -> Array:
-        """The observations of cells whose columns are all whole."""
+        """Returns the observations of cells whose columns are all whole."""
         digits = np.column_stack(np.unravel_index(cells, self.sizes))
         return (digits + self.axes[:, LOW]).astype(np.float32)
 
     def every_row(self) -> Array:
-        """The observation of each cell in turn; with a horizon, at each step in turn."""
+        """Returns the observation of each cell in turn; with a horizon, at each step in turn."""
         rows = self.rows(np.arange(self.count))
         if not self.horizon:
             return rows
@@ -110,7 +110,7 @@ def cell(axes: Array, row: Array) -> int:
 
 @kernel
 def timed_cell(axes: Array, row: Array) -> int:
-    """The cell among those of all steps, if the row has a time after its own columns."""
+    """Returns the row's cell, offset by step * cells if the row ends with the time step."""
     number = cell(axes, row)
     if len(row) > len(axes):
         cells = 1

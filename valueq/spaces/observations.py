@@ -63,7 +63,7 @@ class Field:
             raise UsageError(f"The {self.name} has over {MOST_CLASSES:,} classes; use a Box.")
 
     def within(self, observation: Any) -> Any:
-        """This field's value in a whole observation."""
+        """Returns this field's value in a whole observation."""
         try:
             for key in self.path:
                 observation = observation[key]
@@ -88,7 +88,7 @@ class Field:
             self._require_whole(array.ravel(), columns)
 
     def _require_whole(self, given: Array, stored: Array) -> None:
-        """A fraction is outside an integer space, and a byte would store it as another number."""
+        """Raises BadObservation for a fraction, or a number that the stored dtype would change."""
         if given.dtype.kind != "f" and self.dtype.kind == "f":
             return
         wrong = given != (np.floor(given) if self.dtype.kind == "f" else stored)
@@ -147,7 +147,7 @@ class Observations:
         self._first_state = self.fields[0].start
 
     def column_name(self, column: int) -> str:
-        """How a message names a column, as in observation['prices'][2]."""
+        """Returns a column's name for messages, as in observation['prices'][2]."""
         field = next(field for field in self.vectors if column < field.place.stop)
         index = np.unravel_index(column - field.place.start, field.shape)
         return f"{field.name}{''.join(f'[{each}]' for each in index)} (column {column})"
@@ -156,11 +156,11 @@ class Observations:
         return np.zeros((count, self.width), self.dtype)
 
     def columns(self, rows: Array) -> Array:
-        """A view of the float32 columns of one row or many."""
+        """Returns a view of the float32 columns of one row or many."""
         return rows[..., : 4 * self.size].view(np.float32) if self.images else rows
 
     def part(self, rows: Array, field: Field) -> Array:
-        """A flat view of one field."""
+        """Returns a flat view of one field."""
         if field.is_image:
             return rows[..., field.place].view(field.dtype)
         return self.columns(rows)[..., field.place]
@@ -182,7 +182,7 @@ class Observations:
 
 
 def _channel_axes(space: spaces.Space) -> tuple[int, ...] | None:
-    """For an image, the axes that are not its height and width. Frames stack on the first."""
+    """Returns an image's axes other than height and width, or None if the space is no image."""
     if not isinstance(space, spaces.Box) or not 2 <= len(space.shape) <= 4:
         return None
     shape = space.shape

@@ -145,7 +145,7 @@ def attempt_on_cluster(task: Task) -> Outcome:
 
 
 def _slurm_is_ending_the_job() -> bool:
-    """Slurm has then cancelled it or will requeue it itself; a requeue would undo `scancel`."""
+    """Returns whether Slurm is cancelling or requeuing the job. A requeue would undo `scancel`."""
     if os.environ["SUBMITIT_EXECUTOR"] != "slurm":
         return False
     command = ["squeue", "--noheader", "--format=%T", f"--jobs={os.environ['SLURM_JOB_ID']}"]

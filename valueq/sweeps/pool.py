@@ -132,7 +132,7 @@ def _visible_gpus() -> list[str]:
 
 
 def _attempt_and_tidy(task: Task) -> Outcome:
-    """A cycle can hold a finished run's replay, and a worker collects too rarely to notice."""
+    """Runs a task and collects garbage, since a cycle can hold a finished run's replay."""
     outcome = attempt(task, _note_progress)
     gc.collect()
     gc.freeze()  # What is left is the libraries, which the next collection need not scan.
@@ -144,7 +144,7 @@ def _note_progress(step: int, steps: int, *_: object) -> None:
 
 
 def _prepare_worker(share_done: Any) -> None:
-    """Between jobs a worker ignores signals: the parent decides what stops."""
+    """Sets up a worker, which ignores signals between jobs: the parent decides what stops."""
     global _share_done
     _share_done = share_done
     prepare_process()

@@ -13,7 +13,7 @@ from valueq.run.process import environment_variables
 
 @dataclass
 class Task:
-    """With no `config`, or with `again` and a folder that has one, it resumes the folder's run."""
+    """One run to do. It resumes if it has no `config`, or has `again` and a begun folder."""
 
     folder: Path
     config: dict[str, Any] | None = None
@@ -24,7 +24,7 @@ class Task:
 
 @dataclass
 class Outcome:
-    """`status` is finished, which alone has a `result`, or refused, failed or interrupted."""
+    """How a task ended: finished, which alone has a `result`, refused, failed or interrupted."""
 
     status: str
     message: str = ""
@@ -36,7 +36,7 @@ Jobs = deque[tuple[str, Task]]
 
 
 def sharing_cores(config: dict[str, Any]) -> dict[str, Any]:
-    """A job runs beside others, so it takes one compute thread unless it was given a number."""
+    """Returns the config with one compute thread unless set, since jobs run side by side."""
     return config | {"threads": config.get("threads") or 1}
 
 

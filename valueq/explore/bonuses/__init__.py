@@ -19,7 +19,7 @@ AUTOMATIC_SCALE = 0.5
 
 @dataclass
 class Novelty(ABC):
-    """bonus = scale * novelty, where the scale falls to 0 over the first `fraction` of the run.
+    """Pays scale * novelty, where the scale falls to 0 over the first `fraction` of the run.
 
     The rest of the run takes the bonus out of Q, so the final policy is for the real reward.
     It learns from what is observed, and is computed when replayed.

@@ -26,8 +26,9 @@ COUNT, MEAN, SQUARES = range(3)
 
 @dataclass
 class Prediction(Novelty):
-    """The error is divided by the running deviation of its discounted sums (Burda et al. 2018).
+    """Novelty is a prediction error over the running deviation of its discounted sums.
 
+    Burda et al. (2018).
     Those sums run over time, one for each parallel environment, and past episodes' ends.
     """
 
@@ -192,7 +193,7 @@ def _mean_square(one: Array, other: Array) -> Array:
 def _track_returns(
     returns: Array, moments: Array, gamma: float, env_index: Array, errors: Array
 ) -> None:
-    """Welford's update, for each step's discounted sum."""
+    """Adds each step's discounted sum of errors to `moments`, by Welford's method."""
     for row in range(len(errors)):
         returns[env_index[row]] = value = gamma * returns[env_index[row]] + errors[row]
         moments[COUNT] += 1

@@ -89,7 +89,7 @@ class Columns:
 
 @kernel
 def _accumulate(pixels: Array, count: int, means: Array, squares: Array) -> None:
-    """Welford's update, for each pixel."""
+    """Updates each pixel's running mean and sum of squares, by Welford's method."""
     for row in range(len(pixels)):
         share = 1 / (count + row + 1)
         for pixel in range(len(means)):

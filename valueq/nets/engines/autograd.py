@@ -15,7 +15,7 @@ Stage = Callable[[Tensor], Tensor]
 
 
 class TorchEngine(Engine):
-    """Observations may be arrays, or tensors that replay has gathered on the network's device."""
+    """Runs a network in torch. Observations are arrays, or tensors on the network's device."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -72,8 +72,10 @@ class TorchEngine(Engine):
         return tensor
 
     def _reclaim_buffers(self) -> None:
-        """A layer that assigns to its buffer takes it out of the flat weights, which are what
-        target networks and checkpoints copy. This puts the new value back there."""
+        """Puts back into the flat weights any buffer that a layer has replaced by assignment.
+
+        The flat weights are what target networks and checkpoints copy.
+        """
         for path, held in self._buffers.items():
             if (present := self.network.get_buffer(path)) is not held:
                 owner, _, name = path.rpartition(".")

@@ -67,7 +67,7 @@ class Engine(ABC):
 
     @abstractmethod
     def input_gradient(self) -> Array:
-        """After `backward`, and with `tracks_inputs`: the gradient for the first layer's input."""
+        """Returns the first layer's input gradient, after `backward` with `tracks_inputs`."""
 
     def values(self, obs: Array) -> Array:
         return self.readout.values(self.outputs(obs))

@@ -80,7 +80,7 @@ class Search:
         return preset.write(self.composer, lines, self.folder, comments)
 
     def _task(self, values: list[str]) -> Task:
-        """Only the final policy is scored, so there are no evaluations on the way unless asked."""
+        """Composes a run. Only its final policy is scored, so periodic evaluation is off."""
         hydra, config = self.composer.compose([*self.asked.fixed, *values])
         if config["eval"]["every"] is None and config["eval"]["target"] is None:
             config["eval"]["every"] = 0

@@ -111,7 +111,10 @@ class Trials:
         return None
 
     def _is_behind(self, scores: list[float]) -> bool:
-        """Optuna's own median pruner would judge a trial by its best mean, not its current one."""
+        """Returns whether the mean so far is below the finished trials' median at this seed.
+
+        Optuna's own median pruner would judge a trial by its best mean, not its current one.
+        """
         complete = self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         means = [trial.intermediate_values[len(scores)] for trial in complete]
         return len(means) >= TRIALS_BEFORE_PRUNING and fmean(scores) < median(means)

@@ -90,7 +90,7 @@ class Encoder:
 
 
 def can_encode(encoder: nn.Module) -> bool:
-    """Whether it is convolutions with no padding, dilation or groups, each followed by ReLU."""
+    """Returns whether it is convolutions without padding, dilation or groups, each with ReLU."""
     layers: list[Any] = list(encoder) if type(encoder) is nn.Sequential else []
     return (
         [type(layer) for layer in layers] == [nn.Conv2d, nn.ReLU] * max(len(layers) // 2, 1)

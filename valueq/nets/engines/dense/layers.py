@@ -45,7 +45,7 @@ def place_inputs(obs: Array, classes: Array, scales: Array, x: Array) -> None:
 
 @kernel_vectorized
 def look_up(weight: Array, bias: Array, x: Array, y: Array) -> None:
-    """A linear layer on one-hot inputs, of which `x` holds the indexes."""
+    """Applies a linear layer to one-hot inputs, whose indexes are in `x`."""
     for output in range(len(y)):
         for sample in range(y.shape[1]):
             y[output, sample] = bias[output]
@@ -130,7 +130,7 @@ def _sum_rows(dy: Array, sums: Array) -> None:
 
 @kernel_vectorized
 def layer_norm(gain: Array, bias: Array, x: Array, y: Array, statistics: Array) -> None:
-    """Leaves the standardized input in `x` and 1 / deviation in `statistics[1]`, for backward."""
+    """Applies layer norm. For backward, standardizes `x` and keeps 1 / std in `statistics[1]`."""
     features, batch = x.shape
     mean, inverse = statistics[0], statistics[1]
     share = ONE / np.float32(features)
@@ -158,7 +158,7 @@ def layer_norm(gain: Array, bias: Array, x: Array, y: Array, statistics: Array) 
 
 @kernel_vectorized
 def _layer_norm_of_one(gain: Array, bias: Array, x: Array, y: Array) -> np.float32:
-    """Acting: with one sample, only the features make a loop worth vectorizing."""
+    """Applies layer norm to one sample, as in acting, and returns 1 / deviation."""
     share, mean, variance = ONE / np.float32(len(x)), ZERO, ZERO
     for feature in range(len(x)):
         mean += x[feature] * share
@@ -226,8 +226,8 @@ def relu_backward(y: Array, dy: Array) -> None:
 
 @kernel_vectorized
 def tanh(y: Array) -> None:
-    """Lambert's continued fraction x / (1 + x^2 / (3 + x^2 / ...)), which vectorizes; libm's
-    tanh does not."""
+    """Applies tanh in place, by Lambert's continued fraction x / (1 + x^2 / (3 + x^2 / ...)).
+    That vectorizes, and libm's tanh does not."""
     for index in range(len(y)):
         x = min(max(y[index], -TANH_SATURATION), TANH_SATURATION)
         above, below = np.float32(27), ONE

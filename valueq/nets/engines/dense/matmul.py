@@ -32,7 +32,7 @@ _TRANSA, _TRANSB, _M, _N, _K, _LDC, _LDB, _ALPHA, _BETA, _LDA = range(10)
 
 @functools.cache
 def tile_volume() -> int:
-    """The largest m * n * k to hand to BLAS at once, or UNTILED."""
+    """Returns the largest m * n * k to hand to BLAS at once, or UNTILED."""
     architectures = {library.get("architecture") for library in threadpool_info()}
     return _UNPACKED_VOLUME if architectures & _UNPACKED_ARCHITECTURES else UNTILED
 
@@ -77,7 +77,7 @@ def matrix(flat: Array, rows: int, columns: int) -> Array:
 
 @kernel_vectorized
 def transpose(source: Array, destination: Array) -> None:
-    """Eight source rows at a time, so that each pass writes whole runs of the destination."""
+    """Transposes eight rows at a time, so that each pass writes whole runs of `destination`."""
     rows, columns = source.shape
     whole = rows - rows % 8
     for first in range(0, whole, 8):

@@ -145,7 +145,7 @@ def _computing_layers(network: Network) -> list[Any]:
 
 
 def _is_standard(layer: Any, is_ensemble: bool) -> bool:
-    """A user's own stack may hold the same classes with other settings."""
+    """Returns whether the layer is of a known class, with the settings that the kernels assume."""
     kind = _KINDS.get(type(layer))
     if not modules.is_unaltered(layer) or kind not in (*_WEIGHTED, *_ACTIVATIONS):
         return False

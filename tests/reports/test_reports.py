@@ -16,6 +16,7 @@ from valueq.monitor import records
 from valueq.monitor.board import Board
 from valueq.reports import statistics
 from valueq.reports.gathering import read_curves
+from valueq.reports.labels import settings_of
 
 NASTY = "=1+1<script>$\\x{$"
 
@@ -200,3 +201,8 @@ def test_records_are_framed_as_tensorboard_frames_them():
     assert list(records.records_in(content[:-1])) == items[:-1]
     with pytest.raises(ValueError, match="checksum"):
         list(records.records_in(content.replace(b"one", b"two")))
+
+
+def test_an_environments_own_argument_called_choices_keeps_its_full_name():
+    config = {"choices": {"algo": "dqn"}, "env": {"kwargs": {"choices": {"seed": 3}}}}
+    assert settings_of(config) == {"algo": "dqn", "env.kwargs.choices.seed": 3}

@@ -52,15 +52,15 @@ def probabilities(rule: int, strength: float, q: Array, legal: Array, out: Array
 @kernel
 def batch_probabilities(rule: int, strength: float, q: Array, legal: Array) -> Array:
     """Returns `probabilities` for each row of `q`."""
-    chances = np.empty(q.shape)
+    probs = np.empty(q.shape)
     for row in range(len(q)):
-        probabilities(rule, strength, q[row], legal[row], chances[row])
-    return chances
+        probabilities(rule, strength, q[row], legal[row], probs[row])
+    return probs
 
 
 @kernel
 def draw(weights: Array, uniform: float) -> int:
-    """The index at which the running sum passes `uniform`; never one of weight 0."""
+    """Returns the index at which the running sum passes `uniform`, never one of weight 0."""
     drawn = 0
     for index in range(len(weights)):
         if weights[index] > 0:
@@ -75,7 +75,7 @@ def draw(weights: Array, uniform: float) -> int:
 def choose(
     rule: int, strength: float, q: Array, legal: Array, uniforms: Array, first: int = 0
 ) -> Array:
-    """One action for each row of `q`, each from a uniform number of its own, from `first` on."""
+    """Draws an action for each row of `q`, with the numbers in `uniforms` from `first` on."""
     actions = np.empty(len(q), np.int64)
     weights = np.empty(q.shape[1])
     for row in range(len(q)):

@@ -8,18 +8,19 @@ from valueq.compiled import Array, kernel
 
 @kernel
 def huber(error: float, delta: float) -> tuple[float, float]:
-    """Half the squared error up to `delta` and linear beyond (Huber 1964), and its slope."""
-    slope = min(max(error, -delta), delta)
-    return slope * (error - 0.5 * slope), slope
+    """Returns the Huber loss, error^2 / 2 up to `delta` and linear beyond, and its derivative."""
+    grad = min(max(error, -delta), delta)
+    return grad * (error - 0.5 * grad), grad
 
 
 @kernel
 def td_loss(
     q: Array, actions: Array, targets: Array, weights: Array, delta: float
 ) -> tuple[float, Array, Array, Array]:
-    """The batch mean of weight * huber(target - Q(s, a)). An infinite `delta` is the squared loss.
+    """Returns the batch mean of weight * huber(target - Q(s, a)), where `q` is (batch, action).
 
-    Returns the loss, its gradient with respect to `q`, Q(s, a) and the unweighted TD errors.
+    Also returns its gradient with respect to `q`, Q(s, a) and the unweighted TD errors.
+    An infinite `delta` gives the squared loss.
     """
     rows = len(actions)
     gradient = np.zeros(q.shape, q.dtype)
@@ -28,19 +29,19 @@ def td_loss(
     for row in range(rows):
         values[row] = q[row, actions[row]]
         errors[row] = targets[row] - values[row]
-        loss, slope = huber(errors[row], delta)
+        loss, grad = huber(errors[row], delta)
         total += weights[row] * loss
-        gradient[row, actions[row]] = -weights[row] * slope / rows
+        gradient[row, actions[row]] = -weights[row] * grad / rows
     return total / rows, gradient, values, errors
 
 
 @kernel
 def through_targets(gradient: Array, discount: Array, next_q: Array, legal: Array) -> Array:
-    """Given a TD loss's gradient for Q(s, .), its gradient for Q(s', .) through the target."""
+    """Returns dL/dQ(s', .) from dL/dQ(s, .): -discount times it, at the greedy next action."""
     next_gradient = np.zeros(next_q.shape, next_q.dtype)
     for row in range(len(next_q)):
         action = best_action(next_q[row], legal[row])
         if action != NO_ACTION:
-            for slope in gradient[row]:
-                next_gradient[row, action] -= discount[row] * slope
+            for grad in gradient[row]:
+                next_gradient[row, action] -= discount[row] * grad
     return next_gradient

@@ -23,11 +23,15 @@ class Layer:
 
     @property
     def group(self) -> str:
-        """Is empty for a file at the top of a config folder, such as train.yaml."""
+        """The file's config group, or "" for one at the top of a folder, such as train.yaml."""
         return self.name.partition("/")[0] if "/" in self.name else ""
 
     def keys_in(self, section: str) -> set[str]:
         return {key[1] for key in self.values if len(key) > 1 and key[0] == section}
+
+
+def dotted(key: Key) -> str:
+    return ".".join(map(str, key))
 
 
 def leaves(data: Mapping[Any, Any], prefix: Key = ()) -> Iterator[tuple[Key, Any]]:
@@ -52,11 +56,8 @@ def users_values_to_restore(layers: Sequence[Layer]) -> dict[Key, Any]:
     for layer in layers:
         for key, value in layer.values.items():
             setter = setters.get(key)
-            if (
-                setter
-                and not layer.is_users
-                and (layer.group in ("env", "tuned") or not setter.group)
-            ):
+            gives_way = not layer.is_users and layer.group in ("env", "tuned")
+            if setter and (gives_way or not (layer.is_users or setter.group)):
                 restored[key] = setter.values[key]
                 continue
             restored.pop(key, None)

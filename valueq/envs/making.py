@@ -12,9 +12,8 @@ from typing import Any, Literal
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from valueq.envs.atari import FrameSkip
-from valueq.envs.generators import borrowed
-from valueq.envs.wrappers import wrappers_of
+from valueq.envs.generators import seeded
+from valueq.envs.wrappers import FrameSkip, wrappers_of
 from valueq.errors import UsageError, missing_extra, suggestion
 from valueq.settings import Count, Size, locate
 from valueq.spaces import Spaces
@@ -23,7 +22,7 @@ from valueq.spaces import Spaces
 _REGISTERED_BY_EXTRAS = {"ALE": ("atari", "ale_py"), "MinAtar": ("minatar", "minatar.gym")}
 NPZ_TIME_LIMIT = 1000
 # Keeps the copies of one run from sharing seeds with the next run of a sweep.
-COPY_SEED_STRIDE = 1_000_003
+ENV_SEED_STRIDE = 1_000_003
 
 
 @dataclass
@@ -41,20 +40,16 @@ class EnvRecipe:
     wrappers: list[dict[str, Any] | str] = field(default_factory=list)
 
     def spec(self) -> EnvSpec:
-        """What Gymnasium makes the environment from. This may import the module that has it."""
+        """Returns Gymnasium's spec of the environment. This may import the module that has it."""
         if self._target_:
             return EnvSpec("Own", locate("env", self._target_))
         return _find_spec(self.id)
 
-    def make(self, **more: Any) -> gym.Env:
-        """One instance, for uses in which the global generators do not matter."""
-        return self.factory(0, **more)(0)
-
     def factory(self, seed: int, **more: Any) -> Callable[[int], gym.Env]:
-        """A function that makes the instance for a numbered copy, in this process or another.
+        """Returns a function that makes the environment of a given index, in any process.
 
-        A constructor that draws from the global generators finds them seeded, for the first copy
-        with `seed` itself. So evaluation and a resumed run meet the problem that was trained on.
+        A constructor that draws from the global generators finds them seeded, for index 0 with
+        `seed` itself. So evaluation and a resumed run meet the problem that was trained on.
         """
         # valueq checks every step itself, so Gymnasium's checking wrappers would only cost time.
         spec, wrappers = replace(self.spec(), order_enforce=False), []
@@ -69,9 +64,9 @@ class EnvRecipe:
                 creator: Any = load_env_creator(spec.entry_point)
             spec = replace(spec, entry_point=creator)
 
-        def make(copy: int) -> gym.Env:
-            own_seed = seed + copy * COPY_SEED_STRIDE
-            with self._explaining_failure(), borrowed(own_seed):
+        def make(env_index: int) -> gym.Env:
+            own_seed = seed + env_index * ENV_SEED_STRIDE
+            with self._explaining_failure(), seeded(own_seed):
                 kwargs = self.kwargs | more
                 env = gym.make(spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
                 _seed_action_space(env.unwrapped, own_seed)
@@ -95,7 +90,7 @@ class EnvRecipe:
             ) from error
 
     def make_native(self) -> gym.vector.VectorEnv:
-        """All the copies, in the environment's own vector form."""
+        """Returns the environment's own vectorized form, with `num_envs` copies."""
         limit: Any = {"max_episode_steps": self.max_episode_steps} if self.max_episode_steps else {}
         with self._explaining_failure():
             return gym.make_vec(
@@ -103,20 +98,18 @@ class EnvRecipe:
             )
 
     def spaces_of(self, env: gym.Env, horizon: int | None) -> Spaces:
-        """The spaces of an instance, as a policy sees them."""
-        wrappers = list(wrappers_of(env))[::-1]
+        """Returns the spaces of an instance, as a policy sees them."""
+        wrappers = wrappers_of(env)[::-1]
         stacks = (each for each in wrappers if isinstance(each, gym.wrappers.FrameStackObservation))
-        frames, names = (
-            next((each.stack_size for each in stacks), 1),
-            [type(each).__name__ for each in wrappers],
-        )
+        frames = next((each.stack_size for each in stacks), 1)
+        names = [type(each).__name__ for each in wrappers]
         return Spaces(
             env.observation_space, env.action_space, self.action_bins, horizon, names, frames
         )
 
 
 def _seed_action_space(bare: gym.Env, seed: int) -> None:
-    """An environment may sample it, for an opponent's moves. A class's space is first copied."""
+    """Seeds the action space, which an environment may sample. A shared one is copied first."""
     space = inspect.getattr_static(bare, "action_space", None)
     if isinstance(space, gym.Space):
         if "action_space" not in vars(bare):

@@ -1,12 +1,13 @@
 """Reading the table `P` of an environment in the style of Gymnasium's toy text."""
 
 import inspect
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from valueq.compiled import Array
-from valueq.envs.generators import borrowed
+from valueq.envs.generators import seeded
 from valueq.envs.model_check import ModelCheck
 from valueq.errors import UsageError
 from valueq.mdp.finite import FiniteMDP, Outcome
@@ -19,7 +20,7 @@ def read(env: Any, time_limit: int | None) -> FiniteMDP:
 
     `env.P[state][action]` is a list of (probability, next state, reward, terminated).
     """
-    with borrowed(0):
+    with seeded(0):
         return ModelCheck(env, _tabulate(env), time_limit).run()
 
 
@@ -42,7 +43,8 @@ def _tabulate(env: Any) -> FiniteMDP:
         ) from None
     mask = getattr(env, "action_mask", None)
     if callable(mask) and inspect.signature(mask).parameters:
-        mdp.legal &= np.array([mask(first_state + state) for state in range(states)], bool)
+        allowed = np.array([mask(first_state + state) for state in range(states)], bool)
+        return replace(mdp, legal=mdp.legal & allowed)
     return mdp
 
 

@@ -18,6 +18,9 @@ ROUNDING = 1e-12
 # A time limit is worth a mention once it changes a policy's value by this share.
 NOTABLE_SHARE = 0.01
 
+# The Markov chain that a policy makes of an MDP: `first`, `successor`, `weight` and the rewards.
+Chain = tuple[Array, Array, Array, Array]
+
 
 class Problem:
     """An MDP with a discount and perhaps a horizon.
@@ -59,13 +62,13 @@ class Problem:
         possible = np.flatnonzero(self.mdp.start)
         return float(self.mdp.start[possible] @ v[possible])
 
-    def induct(
+    def backward_induction(
         self, legal: Array | None = None, rewards: Array | None = None, cap: Array | None = None
     ) -> Array:
         """Returns Q by backward induction. `legal` and `rewards` may differ by step."""
         mdp = self.mdp
         q = np.empty((self.layers, *mdp.rewards.shape))
-        planning.induct(
+        planning.backward_induction(
             *mdp.sparse,
             (mdp.rewards if rewards is None else rewards).reshape(-1, mdp.rewards.size),
             self.gamma,
@@ -75,11 +78,11 @@ class Problem:
         )
         return q.reshape(self.legal.shape)
 
-    def bracket(self, old: Array, new: Array) -> tuple[float, float]:
-        """With `new` one backup of `old`, the fixed point is within an error of new + shift.
+    def error_bound(self, old: Array, new: Array) -> tuple[float, float]:
+        """Returns (shift, error) such that the fixed point is within `error` of `new` + `shift`.
 
-        Returns (shift, error), by MacQueen's (1966) bounds. At gamma 1 there is no such bound,
-        and the error is the largest change.
+        `new` is one backup of `old`, and the bound is MacQueen's (1966). At gamma 1 there is no
+        such bound, and the error is the largest change.
         """
         least, greatest = planning.change_range(old, new)
         if self.undiscounted or self.horizon:
@@ -93,7 +96,7 @@ class Problem:
         cancelled = opposed if 0 < opposed < 2 * abs(shift) else 0.0
         return shift, float(future * ((greatest - least) / 2 + planning.LAST_BITS * cancelled))
 
-    def raised(self, q: Array, shift: float) -> Array:
+    def shifted_backup(self, q: Array, shift: float) -> Array:
         """Returns what the backup `q` would be, had every value behind it been `shift` higher."""
         if not self.mdp.can_end:
             return q + self.gamma * shift
@@ -103,7 +106,9 @@ class Problem:
         """Returns the policy's values. They are NaN where undiscounted rewards may never stop."""
         mdp = self.mdp
         if self.horizon:
-            return self.induct(reach.only(policy, mdp.actions))[np.arange(self.rows), policy]
+            return self.backward_induction(reach.policy_mask(policy, mdp.actions))[
+                np.arange(self.rows), policy
+            ]
         idle = endless = np.zeros(mdp.states, bool)
         if self.undiscounted:
             idle, endless = self._idle_and_endless(policy)
@@ -122,7 +127,7 @@ class Problem:
             v = self._sweep((first, successor, weight, rewards), v, MOST_SWEEPS, None)
         return np.where(endless, np.nan, v)
 
-    def approach(self, policy: Array, v: Array, sweeps: int, tolerance: float) -> Array:
+    def partly_evaluate(self, policy: Array, v: Array, sweeps: int, tolerance: float) -> Array:
         """Returns `v` after up to `sweeps` backups under the policy."""
         if not self.horizon:
             return self._sweep(self._chain(policy), v, sweeps, tolerance)
@@ -161,7 +166,7 @@ class Problem:
                 return later * self.gamma**step  # The remaining steps would only discount it.
         return later
 
-    def _chain(self, policy: Array) -> tuple[Array, ...]:
+    def _chain(self, policy: Array) -> Chain:
         pairs = np.arange(self.mdp.states) * self.mdp.actions + policy
         planning.restrict(*self.mdp.sparse, policy, self._chain_room)
         first, successor, weight = self._chain_room
@@ -171,34 +176,28 @@ class Problem:
     def _chain_room(self) -> tuple[Array, Array, Array]:
         """Arrays that `_chain` reuses, because fresh pages cost more than filling them."""
         first, successor, weight = self.mdp.sparse
-        return (
-            np.zeros(self.mdp.states + 1, first.dtype),
-            np.empty_like(successor),
-            np.empty_like(weight),
-        )
+        starts = np.zeros(self.mdp.states + 1, first.dtype)
+        return starts, np.empty_like(successor), np.empty_like(weight)
 
-    def _sweep(
-        self, chain: tuple[Array, ...], v: Array, sweeps: int, tolerance: float | None
-    ) -> Array:
-        first, successor, weight, rewards = chain
+    def _sweep(self, chain: Chain, v: Array, sweeps: int, tolerance: float | None) -> Array:
         old, new, shift = np.empty_like(v), v.copy(), 0.0
         for _ in range(sweeps):
             old, new = new, old
-            planning.backup(first, successor, weight, rewards, self.gamma, old, new)
-            shift, error = self.bracket(old, new)
+            planning.backup(*chain, self.gamma, old, new)
+            shift, error = self.error_bound(old, new)
             if error <= (tolerance or self.resolution(new)):
                 # Where episodes end, one shift for all states can overshoot more each time.
                 return new if self.mdp.can_end else new + shift
         return new
 
     def resolution(self, v: Array) -> float:
-        """Returns the smallest error that rounding lets `bracket` show in the ordinary values."""
+        """Returns the smallest error that rounding lets `error_bound` show in ordinary values."""
         largest = min(max(v.max(), -v.min()), self.mdp.reward_size * self._most_steps)
         return float(largest) * self.rounding
 
     def _idle_and_endless(self, policy: Array) -> tuple[Array, Array]:
         """Returns the states from which no reward follows, and those where they may never stop."""
-        mdp, taken = self.mdp, reach.only(policy, self.mdp.actions)
+        mdp, taken = self.mdp, reach.policy_mask(policy, self.mdp.actions)
         idle = reach.routes(mdp, taken, mdp.rewards != 0) == NO_ACTION
         trapped = reach.routes(mdp, taken, reach.ending_pairs(mdp) | idle[:, None]) == NO_ACTION
         return idle, reach.routes(mdp, taken, trapped[:, None] & taken) != NO_ACTION

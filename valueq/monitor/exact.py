@@ -21,7 +21,7 @@ MOST_OUTCOMES_TO_REPORT = 200_000
 SWEEPS, TOLERANCE, MOST_ITERATIONS = 20, 1e-10, 2000
 
 
-class Truth:
+class GroundTruth:
     """Compares Q with the model's solution, over the legal pairs that an episode can reach."""
 
     def __init__(self, problem: Problem, spaces: Spaces) -> None:
@@ -74,12 +74,8 @@ class Truth:
 
     def watch(self, block: Transitions) -> None:
         """Adds up V*(s) - Q*(s, a), whose expectation over an episode is that episode's regret."""
-        if self.gaps is None:
-            return
-        rows = self.grid.cells(block.obs)
-        if self.problem.horizon:
-            rows += self.grid.count * block.obs[:, -1].astype(np.int64)
-        self.regret += float(self.gaps[rows, block.action].sum())
+        if self.gaps is not None:
+            self.regret += float(self.gaps[self.grid.timed_cells(block.obs), block.action].sum())
 
     def measure(self, learner: Learner) -> dict[str, float]:
         problem, q = self.problem, self.table(learner.estimate())

@@ -2,8 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -95,7 +94,7 @@ def _is_mask(field: Field, spaces: Spaces) -> bool:
 
 
 def with_no_action(actions: Actions) -> Array:
-    """Every action, and then the signal for none: NaN, or a negative integer below them all."""
+    """Returns every action, then a signal for "none": NaN, or a negative integer below all."""
     table = actions.table
     if table.dtype.kind == "f":
         signal: float = np.nan
@@ -115,7 +114,10 @@ def export(policy: Policy, path: Path) -> list[str]:
     samples = _samples(policy.spaces)
     batch = torch.export.Dim.DYNAMIC
     try:
-        with _quietly():
+        # The exporter warns of much that does not concern a user; the check is what counts.
+        with warnings.catch_warnings(action="ignore"), ExitStack() as cleanup:
+            cleanup.callback(logging.disable, logging.root.manager.disable)
+            logging.disable(logging.WARNING)
             program = torch.onnx.export(
                 Deployed(policy).eval(),
                 tuple(torch.from_numpy(array[:3]) for array in samples.values()),
@@ -130,9 +132,8 @@ def export(policy: Policy, path: Path) -> list[str]:
             partial.write_bytes(_with_optional_mask(program.model_proto, policy.spaces))
             _check(partial, policy, samples)
     except (torch.onnx.OnnxExporterError, OSError) as error:
-        raise RunError(
-            f"Could not export the policy: {str(error.__cause__ or error)[:500]}"
-        ) from error
+        cause = str(error.__cause__ or error)[:500]
+        raise RunError(f"Could not export the policy: {cause}") from error
     return list(samples)
 
 
@@ -170,7 +171,7 @@ def _with_optional_mask(model: Any, spaces: Spaces) -> bytes:
 
 
 def _samples(spaces: Spaces) -> dict[str, Array]:
-    """Random values for each input, by its name."""
+    """Returns random values for each input, by its name."""
     rng, observations = np.random.default_rng(0), spaces.observations
     samples = {}
     for field in observations.fields:
@@ -222,15 +223,3 @@ def _check(path: Path, policy: Policy, samples: dict[str, Array]) -> None:
     is_answered = taken.any(axis=1) == legal.any(axis=1)
     if not (np.abs(q - expected).max() <= slack and is_best.all() and is_answered.all()):
         raise RunError("The ONNX model disagrees with the policy, so nothing was written.")
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter warns of much that does not concern a user; the check is what counts."""
-    level = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(level)

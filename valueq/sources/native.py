@@ -10,7 +10,7 @@ from valueq.compiled import Array
 from valueq.envs import generators
 from valueq.envs.episode import blank_rows
 from valueq.envs.making import EnvRecipe
-from valueq.envs.wrappers import mask_method
+from valueq.envs.wrappers import layers_of, mask_method
 from valueq.errors import RunError, UsageError
 from valueq.sources.copies import Copies
 from valueq.spaces import Spaces
@@ -18,9 +18,13 @@ from valueq.spaces.actions import MASK_KEY, BadMask
 from valueq.spaces.resolution import Precision
 from valueq.transitions import TERMINATED, Actor, Transitions, discounts_by_ending
 
+# These would make training see what evaluation, on a single environment, would not.
+_RESCALING = (gym.vector.VectorObservationWrapper, gym.vector.VectorRewardWrapper,
+              gym.wrappers.vector.NormalizeReward)  # fmt: skip
+
 
 def vector_form(recipe: EnvRecipe, env: gym.Env, spaces: Spaces) -> gym.vector.VectorEnv:
-    """The environment's own vector form. Raises UsageError if none can stand in for `env`."""
+    """Returns the environment's own vector form, or raises UsageError if it differs from `env`."""
     observations = spaces.observations
     if not (
         recipe.spec().vector_entry_point is not None
@@ -38,7 +42,7 @@ def vector_form(recipe: EnvRecipe, env: gym.Env, spaces: Spaces) -> gym.vector.V
         vector.single_observation_space.shape == observations.space.shape
         and vector.single_action_space == spaces.actions.space
         and (mask_method(vector) or not mask_method(env))
-        and not _rescales(vector)
+        and not any(isinstance(layer, _RESCALING) for layer in layers_of(vector))
     ):
         return vector
     vector.close()
@@ -46,15 +50,6 @@ def vector_form(recipe: EnvRecipe, env: gym.Env, spaces: Spaces) -> gym.vector.V
         f"The vector form of {recipe.id} has other spaces than a single copy, lacks its "
         "action_masks(), or has a wrapper that changes observations or rewards."
     )
-
-
-def _rescales(vector: gym.vector.VectorEnv) -> bool:
-    """Whether a wrapper makes training see what evaluation, on a single copy, would not."""
-    changing = (gym.vector.VectorObservationWrapper, gym.vector.VectorRewardWrapper,
-                gym.wrappers.vector.NormalizeReward)  # fmt: skip
-    while isinstance(vector, gym.vector.VectorWrapper) and not isinstance(vector, changing):
-        vector = vector.env
-    return isinstance(vector, changing)
 
 
 class Native(Copies):
@@ -144,7 +139,7 @@ class Native(Copies):
             self.legal &= self._flags(self._ask_masks())
 
     def _masks_in(self, info: dict[str, Any]) -> Array:
-        """The legal actions of each copy. One that gave no mask may take any."""
+        """Returns the legal actions of each copy. One that gave no mask may take any."""
         legal = np.ones_like(self.legal)
         if MASK_KEY in info:
             given = np.flatnonzero(info.get(f"_{MASK_KEY}", legal[:, 0]))
@@ -152,7 +147,7 @@ class Native(Copies):
         return legal
 
     def _flags(self, masks: Any) -> Array:
-        """A row of bools for each mask, or a RunError if one is not a flag for each action."""
+        """Returns a row of bools for each mask, or raises RunError for a malformed one."""
         actions = self._spaces.actions
         is_table = _is_numeric_array(masks) and masks.shape[1:] == (actions.count,)
         if is_table and ((masks == 0) | (masks == 1)).all():
@@ -170,16 +165,15 @@ class Native(Copies):
                 self.infos[key] += values[self.playing & info.get(f"_{key}", True)].tolist()
 
     def state(self) -> dict[str, Any]:
-        """The arrays of a classic-control environment. Any other begins new episodes on resuming,
-        so it gives only the number of turns taken, to seed them with."""
+        """Returns a classic-control environment's arrays. Any other begins new episodes on
+        resuming, so for it this returns only the number of turns taken, to seed them with."""
         if not self._is_plain:
             return {"turns": self._turns}
         if not self._started:
             self._begin(self._seed)
         arrays = {key: value for key, value in vars(self.envs).items() if _is_numeric_array(value)}
-        own = {
-            name: getattr(self, name) for name in ("obs", "legal", "scores", "lengths", "playing")
-        }
+        names = ("obs", "legal", "scores", "lengths", "playing")
+        own = {name: getattr(self, name) for name in names}
         return {"arrays": arrays, "generator": self.envs.np_random.bit_generator.state, "own": own}
 
     def restore(self, state: dict[str, Any]) -> bool:

@@ -4,10 +4,9 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from itertools import pairwise
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -17,7 +16,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from valueq.envs.episode import Recording, blank_rows
 from valueq.errors import RunError, UsageError
-from valueq.machine import cores
+from valueq.machine import cores, exit_with_parent
 from valueq.sources.copies import Copies, Lockstep, Statistics
 from valueq.spaces import Spaces
 from valueq.transitions import Actor, Transitions
@@ -43,25 +42,22 @@ class Workers(Copies):
         self.obs, self.legal = blank_rows(spaces, count)
         workers = count if one_to_a_process else min(cores(), count)
         edges = np.linspace(0, count, workers + 1).astype(int)
-        self.shares = [
-            slice(*pair) for pair in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)
-        ]
+        self.shares = [slice(*pair) for pair in pairwise(edges.tolist())]
         self.pipes: list[Connection] = []
         self.processes = []
         self._started = False
         for share in self.shares:
 
             def build(cleanup: ExitStack, share: slice = share) -> tuple[Lockstep, Transitions]:
-                envs = [cleanup.enter_context(make(copy)) for copy in range(count)[share]]
+                envs = [cleanup.enter_context(make(env_index)) for env_index in range(count)[share]]
                 block = Transitions.zeros(len(envs), spaces)
                 return Lockstep(envs, spaces, gamma, seed, share.start), block
 
             ours, theirs = multiprocessing.Pipe()
             arguments = CloudpickleWrapper(build), theirs, ours  # type: ignore[type-var, arg-type]
-            self.processes.append(
-                multiprocessing.Process(target=_serve, args=arguments, daemon=True)
-            )
-            self.processes[-1].start()
+            process = multiprocessing.Process(target=_serve, args=arguments, daemon=True)
+            self.processes.append(process)
+            process.start()
             theirs.close()
             self.pipes.append(ours)
         try:
@@ -126,7 +122,7 @@ class Workers(Copies):
 
 
 def _serve(build: Any, pipe: Connection, parents_end: Connection) -> None:
-    """A worker's whole life: makes its copies, and answers requests until told to close."""
+    """Makes a worker's environments, and answers requests until told to close."""
     parents_end.close()  # Or this process would not notice the parent's death.
     for number in (signal.SIGINT, signal.SIGTERM):  # The parent stops in good order, then us.
         signal.signal(number, signal.SIG_IGN)
@@ -147,16 +143,8 @@ def _serve(build: Any, pipe: Connection, parents_end: Connection) -> None:
 
 def _follow_parent() -> None:
     """Ends this process when its parent dies, even if an environment hangs."""
-    parent = multiprocessing.parent_process()
-    assert parent
-
-    def wait_and_exit() -> None:
-        parent.join()
-        time.sleep(SECONDS_AS_ORPHAN)
-        os._exit(1)
-
-    threading.Thread(target=wait_and_exit, daemon=True).start()
-    if sys.platform == "linux":
+    exit_with_parent(SECONDS_AS_ORPHAN)
+    if sys.platform == "linux" and (parent := multiprocessing.parent_process()):
         import fcntl
 
         # Native code that hangs can keep that thread from running. So the kernel is asked to send
@@ -166,7 +154,7 @@ def _follow_parent() -> None:
 
 
 def _next_request(pipe: Connection) -> tuple[str, Any]:
-    """A worker that is only waiting survives its parent, for long enough to close its copies."""
+    """Waits for a request. Meanwhile it may outlive its parent, to close its environments."""
     if sys.platform == "linux":
         signal.signal(signal.SIGIO, signal.SIG_IGN)
     request = pipe.recv()
@@ -178,7 +166,7 @@ def _next_request(pipe: Connection) -> tuple[str, Any]:
 def _answer(copies: Lockstep, block: Transitions, request: str, argument: Any) -> Any:
     match request:
         case "play":
-            copies.play(argument, block)
+            copies.step(lambda obs, legal: argument, block, 0)
             return block.bytes.tobytes()
         case "restore":
             return copies.restore(argument)

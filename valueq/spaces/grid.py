@@ -13,11 +13,14 @@ MOST_CELLS = 2**24
 # A Box of integers with more values than this is binned like any other.
 MOST_EXACT_VALUES = 1024
 
+# The columns of `axes`, which has a row for each column of an observation.
+LOW, BINS_PER_UNIT, BINS = range(3)
+
 Bounds = list[float] | None
 
 
 def bounds(observations: Observations, low: Bounds, high: Bounds) -> tuple[Array, Array]:
-    """The range of each column of the observation itself: the space's own, unless given."""
+    """Returns the low and high ends of each column: those given, or else the space's own."""
     if observations.images:
         raise UsageError("Tables and linear features cannot hold images. Use algo=ddqn.")
     width = observations.own_size
@@ -36,7 +39,7 @@ def bounds(observations: Observations, low: Bounds, high: Bounds) -> tuple[Array
 
 
 def axes_for(lows: Array, span: Array, exact: Array, bins: int | Array) -> Array:
-    """For each column: its low end, its bins to a unit, and its number of bins."""
+    """Returns a row for each column: its low end, its bins per unit, and its number of bins."""
     sizes = np.where(exact, span + 1, bins)
     return np.column_stack([lows, np.where(exact, 1, sizes / np.where(span > 0, span, 1)), sizes])
 
@@ -62,7 +65,7 @@ class Grid:
         if bins is not None and exact.all():
             raise UsageError("These observations are discrete already, so remove the bins setting.")
         self.axes = axes_for(lows, span, exact, bins or DEFAULT_BINS)
-        self.sizes = self.axes[:, 2].astype(np.int64)
+        self.sizes = self.axes[:, BINS].astype(np.int64)
         self.count = math.prod(self.sizes.tolist())
         if self.count > MOST_CELLS:
             raise UsageError(
@@ -73,13 +76,17 @@ class Grid:
     def cells(self, obs: Array) -> Array:
         return _cells(self.axes, obs)
 
+    def timed_cells(self, obs: Array) -> Array:
+        """Returns each observation's row in a table that has all cells for each step in turn."""
+        return self.cells(obs) + (self.count * obs[:, -1].astype(np.int64) if self.horizon else 0)
+
     def rows(self, cells: Array) -> Array:
-        """The observations of cells whose columns are all whole."""
+        """Returns the observations of cells whose columns are all whole."""
         digits = np.column_stack(np.unravel_index(cells, self.sizes))
-        return (digits + self.axes[:, 0]).astype(np.float32)
+        return (digits + self.axes[:, LOW]).astype(np.float32)
 
     def every_row(self) -> Array:
-        """The observation of each cell in turn; with a horizon, at each step in turn."""
+        """Returns the observation of each cell in turn; with a horizon, at each step in turn."""
         rows = self.rows(np.arange(self.count))
         if not self.horizon:
             return rows
@@ -89,28 +96,27 @@ class Grid:
 
 @kernel
 def bin_of(axes: Array, column: int, value: float) -> int:
-    position = (value - axes[column, 0]) * axes[column, 1]
-    return int(min(max(position, 0.0), axes[column, 2] - 1))
+    position = (value - axes[column, LOW]) * axes[column, BINS_PER_UNIT]
+    return int(min(max(position, 0.0), axes[column, BINS] - 1))
 
 
 @kernel
 def cell(axes: Array, row: Array) -> int:
     number = 0
     for column in range(len(axes)):
-        number = number * int(axes[column, 2]) + bin_of(axes, column, row[column])
+        number = number * int(axes[column, BINS]) + bin_of(axes, column, row[column])
     return number
 
 
 @kernel
 def timed_cell(axes: Array, row: Array) -> int:
-    """The cell among those of all steps, if the row has a time after its own columns."""
+    """Returns the row's cell, offset by step * cells if the row ends with the time step."""
     number = cell(axes, row)
     if len(row) > len(axes):
         cells = 1
         for column in range(len(axes)):
-            cells *= int(axes[column, 2])
+            cells *= int(axes[column, BINS])
         number += int(row[-1]) * cells
-
     return number
 
 

@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -15,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from valueq.errors import UsageError
-from valueq.machine import cores
+from valueq.machine import cores, exit_with_parent
 from valueq.run.process import (
     Interrupted,
     deferred_signals,
@@ -133,7 +132,7 @@ def _visible_gpus() -> list[str]:
 
 
 def _attempt_and_tidy(task: Task) -> Outcome:
-    """A cycle can hold a finished run's replay, and a worker collects too rarely to notice."""
+    """Runs a task and collects garbage, since a cycle can hold a finished run's replay."""
     outcome = attempt(task, _note_progress)
     gc.collect()
     gc.freeze()  # What is left is the libraries, which the next collection need not scan.
@@ -145,19 +144,12 @@ def _note_progress(step: int, steps: int, *_: object) -> None:
 
 
 def _prepare_worker(share_done: Any) -> None:
-    """Between jobs a worker ignores signals: the parent decides what stops."""
+    """Sets up a worker, which ignores signals between jobs: the parent decides what stops."""
     global _share_done
     _share_done = share_done
     prepare_process()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    exit_with_parent()
     if sys.platform == "linux":  # That thread cannot run while compiled code holds the GIL.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
-def _die_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
-    os._exit(1)

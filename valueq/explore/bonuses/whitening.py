@@ -36,9 +36,8 @@ class Pixels:
 
     def update(self, obs: Array) -> None:
         for image, means, squares in zip(self._raw.images, self.means, self.squares, strict=True):
-            _accumulate(
-                np.ascontiguousarray(self._raw.part(obs, image)), self.count, means, squares
-            )
+            pixels = np.ascontiguousarray(self._raw.part(obs, image))
+            _accumulate(pixels, self.count, means, squares)
         self.count += len(obs)
 
     def whiten(self, obs: Array) -> Array:
@@ -90,7 +89,7 @@ class Columns:
 
 @kernel
 def _accumulate(pixels: Array, count: int, means: Array, squares: Array) -> None:
-    """Welford's update, for each pixel."""
+    """Updates each pixel's running mean and sum of squares, by Welford's method."""
     for row in range(len(pixels)):
         share = 1 / (count + row + 1)
         for pixel in range(len(means)):

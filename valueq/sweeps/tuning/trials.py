@@ -1,6 +1,7 @@
 """The search itself: Optuna proposes settings, and a pool trains them seed by seed."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -110,7 +111,10 @@ class Trials:
         return None
 
     def _is_behind(self, scores: list[float]) -> bool:
-        """Optuna's own median pruner would judge a trial by its best mean, not its current one."""
+        """Returns whether the mean so far is below the finished trials' median at this seed.
+
+        Optuna's own median pruner would judge a trial by its best mean, not its current one.
+        """
         complete = self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         means = [trial.intermediate_values[len(scores)] for trial in complete]
         return len(means) >= TRIALS_BEFORE_PRUNING and fmean(scores) < median(means)
@@ -122,19 +126,10 @@ class Trials:
         return self.study.tell(trial, state=TrialState.PRUNED)
 
 
-class _NoLock:
-    """The folder's lock already admits one process, and unlike Optuna's it ends with a kill."""
-
-    def acquire(self) -> bool:
-        return True
-
-    def release(self) -> None:
-        pass
-
-
 def _open(path: Path, seed: int) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    lock: Any = _NoLock()
+    # The folder's lock already admits one process, and Optuna's would outlast a kill.
+    lock: Any = threading.Lock()
     study = optuna.create_study(
         storage=JournalStorage(JournalFileBackend(str(path), lock)),
         study_name="valueq",

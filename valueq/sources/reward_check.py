@@ -3,34 +3,36 @@
 import math
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from valueq.envs.episode import Episode, Recording
-from valueq.envs.generators import PrivateGenerators, borrowed
+from valueq.envs.generators import PrivateGenerators, seeded
 from valueq.envs.instances import Instances
 from valueq.errors import RunError, UsageError
 from valueq.spaces import Spaces
 
-# Witnesses are renewed once a run has grown by this factor, and tried for at most this long.
+# Recordings are renewed once a run has grown by this factor, and tried for at most this long.
 GROWTH, SECONDS_TO_TRY = 1.5, 1.0
 # A difference must hold up this often or this long, or it may be the environment's own chance.
 REPEATS, SECONDS_TO_REPEAT = 200, 3.0
 
 
-class Witnesses:
-    """Keeps episodes of the first copy, but none that fail to repeat on an unchanged environment.
+@dataclass
+class RewardCheck:
+    """Records episodes of the first environment, to replay them when the run resumes.
 
-    So an environment that cannot be replayed, such as one that remembers, is not taken for changed.
+    It keeps none that fail to repeat on an unchanged environment, so that one with a memory of
+    its own is not taken for changed.
     """
 
-    def __init__(self, instances: Instances, spaces: Spaces, seed: int) -> None:
-        self.instances = instances
-        self.spaces = spaces
-        self.seed = seed
-        self.recordings: list[Recording] = []
-        self._next_renewal = 0.0
+    instances: Instances
+    spaces: Spaces
+    seed: int
+    recordings: list[Recording] = field(default_factory=list)
+    _next_renewal: float = 0.0
 
     def renew(self, recordings: list[Recording], step: int) -> None:
-        """Takes these in place of the old, unless a short trial shows that they do not repeat."""
+        """Replaces the recordings, unless a short trial shows that they do not repeat."""
         if not (self.instances.is_plain or self.instances.exclusive):
             if step < self._next_renewal:
                 return
@@ -44,7 +46,7 @@ class Witnesses:
         self.recordings = recordings
         if not recordings:
             return
-        with borrowed(self.seed), self.instances.fresh() as env, suppress(RunError):
+        with seeded(self.seed), self.instances.fresh() as env, suppress(RunError):
             episode = Episode(env, self.spaces, "replayed", self.seed, None, self._generators())
             for recording in recordings:
                 if not episode.replay(recording) or _agree(episode.score, recording["score"]):
@@ -59,7 +61,7 @@ class Witnesses:
                     )
 
     def _may_repeat(self, recordings: list[Recording]) -> bool:
-        with suppress(RunError, UsageError), borrowed(self.seed), self.instances.fresh() as env:
+        with suppress(RunError, UsageError), seeded(self.seed), self.instances.fresh() as env:
             episode = Episode(env, self.spaces, "replayed", self.seed, None, self._generators())
             deadline = time.monotonic() + SECONDS_TO_TRY
             for recording in recordings:

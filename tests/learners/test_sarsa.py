@@ -130,6 +130,8 @@ def test_on_the_cliff_sarsa_keeps_off_the_edge_and_earns_more_while_training(bui
     [
         ("algo=dqn backup=sampled", "only a table"),
         ("algo=residual_gradient backup=expected", "backup=greedy"),
+        ("algo=sarsa source=draws algo.n_step=2", "source=rollout"),
+        ("algo=q_learning source=draws explore.final=0.5", "remove explore.final"),
         ("algo=c51 backup=expected", "loss=squared"),
         ("algo=double_q algo.trace_decay=0.5", "single table"),
     ],

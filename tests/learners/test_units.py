@@ -50,6 +50,7 @@ PARTS = [
     "dqn explore=boltzmann",
     "q_learning explore=inverse_gap",
     "double_q bonus=count",
+    "sarsa bonus=count algo.n_step=3",
     "linear_q bonus=count",
     "ddqn bonus=rnd",
     "c51 bonus=pseudo_count",

@@ -152,6 +152,7 @@ class Composer:
         if "algo" not in choices or "algo" not in config:
             raise UsageError("No algorithm is chosen. See: valueq list")
         typed = {override.key_or_group for override in parsed}
+        mistakes.check_exploring(choices, typed)
         for group in catalog.PART_GROUPS:
             if isinstance(section := config.get(group), dict):
                 unchosen = unchosen_keys(layers, choices["algo"], group, typed)

@@ -20,11 +20,8 @@ _LAUNCHER_EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "
 
 def check_choices(loader: Loader, parsed: list[Override]) -> None:
     """Refuses options that do not exist, since Hydra passes over a mistyped preset in silence."""
-    draws = any(override.input_line == "source=draws" for override in parsed)
     for override in parsed:
         group = override.key_or_group
-        if draws and group.partition(".")[0] == "explore":
-            raise UsageError(f"source=draws takes every action in turn, so remove {group}.")
         if override.is_sweep_override():
             raise UsageError(
                 f"{override.input_line} gives several values. Add -m to sweep over them, "
@@ -38,6 +35,13 @@ def check_choices(loader: Loader, parsed: list[Override]) -> None:
         known = sorted({*loader.get_group_options(group), *catalog.options(group)})
         hint = suggestion(name, known) or " See: valueq list"
         raise UsageError(f"There is no {group}={name}.{hint}")
+
+
+def check_exploring(choices: dict[str, str], typed: set[str]) -> None:
+    """Refuses an exploration setting where no action is chosen, and no backup reads the rule."""
+    if choices.get("source") == "draws" and choices.get("backup", "greedy") == "greedy":
+        for key in sorted(key for key in typed if key.partition(".")[0] == "explore"):
+            raise UsageError(f"source=draws takes every action in turn, so remove {key}.")
 
 
 def check_files(layers: Sequence[Layer]) -> None:

@@ -10,8 +10,8 @@ import gymnasium as gym
 import numpy as np
 
 from valueq.compiled import Array
-from valueq.envs.generators import PrivateGenerators
-from valueq.envs.wrappers import Tap, as_number, mask_method
+from valueq.envs.generators import PrivateGenerators, space_generators
+from valueq.envs.wrappers import Tap, as_number, is_stock, mask_method
 from valueq.errors import RunError
 from valueq.spaces import Spaces
 from valueq.spaces.actions import MASK_KEY, BadMask, holds_mask
@@ -63,6 +63,7 @@ class Episode:
         self._private = generators
         self._generator: Any = None
         self._globals: Any = None
+        self._space_states: list[Any] = []
         self._actions = array("i")
         self.use(env)
 
@@ -74,6 +75,7 @@ class Episode:
         if self._private:
             self._step = partial(self._private.call, env.step)
             self._reset = partial(self._private.call, env.reset)
+        self._space_generators = [] if is_stock(env) else space_generators(self._bare)
         self._tap = Tap.beneath(env)
         self._other_masks = self._mask_readers()
         self._masked = bool(self._other_masks)
@@ -92,12 +94,14 @@ class Episode:
     @property
     def own_score(self) -> float:
         """The return in the unwrapped rewards, or in the wrapped ones if only those are numbers."""
-        return self._tap.score if self._tap and math.isfinite(self._tap.score) else self.score
+        score = self._tap.score if self._tap else None
+        return self.score if score is None or not math.isfinite(score) else score
 
     def reset(self) -> None:
         """Begins the next episode. Only the first is seeded; the generator runs on from there."""
         self._generator = self._bare.np_random.bit_generator.state if self.number else None
         self._globals = self._private and self._private.state()
+        self._space_states = [each.state for each in self._space_generators]
         self.number += 1
         self._begin(None if self._generator else self.seed)
 
@@ -148,6 +152,7 @@ class Episode:
             "number": self.number,
             "generator": self._generator,
             "globals": self._globals,
+            "spaces": self._space_states,
             "actions": np.array(self._actions),
             "obs": self.obs.copy(),
             "score": self.score,
@@ -170,6 +175,9 @@ class Episode:
             self._bare.np_random.bit_generator.state = self._generator
         if self._private and self._globals:
             self._private.restore(self._globals)
+        self._space_states = recording.get("spaces", [])
+        for generator, state in zip(self._space_generators, self._space_states, strict=False):
+            generator.state = state
         self._begin(None if self._generator else self.seed)
         ended = 0
         for action in recording["actions"].tolist():

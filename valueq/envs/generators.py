@@ -1,13 +1,18 @@
-"""The global generators of `random`, NumPy and torch, which many environments draw from."""
+"""What environments draw from besides `np_random`: global generators, and their spaces' own."""
 
+import inspect
 import pickle
 import random
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+
+from valueq.spaces.description import leaves
 
 # The state of each generator, by the name of its library, as plain data and arrays.
 States = dict[str, Any]
@@ -68,6 +73,24 @@ def seeded(seed: int) -> Iterator[None]:
     finally:
         _set_numpy(bit_generator)
         install(states)
+
+
+def seed_spaces(bare: gym.Env, seed: int) -> None:
+    """Seeds the spaces, which an environment may sample. One that its class holds is copied."""
+    for offset, (name, space) in enumerate(_spaces_of(bare).items()):
+        vars(bare).setdefault(name, deepcopy(space)).seed(seed + offset)
+
+
+def space_generators(bare: gym.Env) -> list[np.random.BitGenerator]:
+    """Returns the generators that sampling the environment's spaces draws from."""
+    parts = (part for space in _spaces_of(bare).values() for _, part in leaves(space))
+    return [part.np_random.bit_generator for part in parts]
+
+
+def _spaces_of(bare: gym.Env) -> dict[str, gym.Space]:
+    names = ("action_space", "observation_space")
+    found = {name: inspect.getattr_static(bare, name, None) for name in names}
+    return {name: space for name, space in found.items() if isinstance(space, gym.Space)}
 
 
 class PrivateGenerators:

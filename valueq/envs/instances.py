@@ -1,8 +1,10 @@
 """The live instances of a run's environment, and what must be found out before making more."""
 
 import logging
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -18,8 +20,8 @@ from valueq.spaces import Spaces
 
 log = logging.getLogger("valueq")
 
-# Few, because a step may take seconds.
-TRIAL_STEPS = 4
+# A trial takes as many steps as fit in this time, within these bounds. A step may take seconds.
+TRIAL_SECONDS, FEWEST_STEPS, MOST_STEPS = 0.2, 4, 1000
 # A finding must come this many times in a row, or it may be the environment's own chance.
 CONFIRMATIONS = 5
 
@@ -107,19 +109,20 @@ class Instances:
 
         def intrude() -> None:
             with self.make(0) as other:
-                _play(other, spaces, seed=1, steps=2)
+                _play(other, spaces, seed=1)
 
-        outcomes = []
+        outcomes, steps = [], None
         for _ in range(CONFIRMATIONS):
             try:
-                disturbed = _play(self.first, spaces, seed=0, after_reset=intrude)
+                disturbed = _play(self.first, spaces, 0, steps, after_reset=intrude)
             except UsageError:
                 return True
             except Exception:
-                disturbed = None
+                disturbed = []
+            steps = steps or max(len(disturbed) - 1, FEWEST_STEPS)
             with suppress(Exception):  # The intruder may have closed what they share.
                 self.release()
-            outcomes.append(_play(self.first, spaces, seed=0))
+            outcomes.append(_play(self.first, spaces, 0, steps))
             self.release()
             if outcomes[-1] == disturbed or outcomes[-1] != outcomes[0]:
                 return False
@@ -128,27 +131,28 @@ class Instances:
     def _wrappers_learn(self, spaces: Spaces) -> bool:
         """Returns whether the wrappers' observations depend on earlier episodes."""
 
-        def after(seed: int, steps: int) -> _Probe:
+        def after(seed: int, lengths: Iterable[int]) -> _Probe:
             with self.fresh() as env:
-                length = len(_play(env, spaces, seed, steps)) - 1
-                last, tap = _play(env, spaces, seed=0)[-1], Tap.beneath(env)
-                return _Probe(length, last, repr(tap and tap.observation))
+                seeds = enumerate(lengths, seed * MOST_STEPS)
+                played = [len(_play(env, spaces, *each)) - 1 for each in seeds]
+                last, tap = _play(env, spaces, 0, FEWEST_STEPS)[-1][0], Tap.beneath(env)
+                return _Probe(played, last, repr(tap and tap.observation))
 
-        one = after(1, TRIAL_STEPS)
-        other = after(2, one.length)
+        one = after(1, (FEWEST_STEPS for _ in _for_a_while(1, MOST_STEPS // FEWEST_STEPS)))
+        other = after(2, one.lengths)
         if one.wrapped == other.wrapped or one.bare != other.bare:
             return False
         # Noise from a wrapper's own generator differs too, unless that is seeded and in step.
-        one = after(1, steps := other.length)
+        one = after(1, lengths := other.lengths)
         return one.wrapped != other.wrapped and all(
-            (after(1, steps), after(2, steps)) == (one, other) for _ in range(CONFIRMATIONS)
+            (after(1, lengths), after(2, lengths)) == (one, other) for _ in range(CONFIRMATIONS)
         )
 
 
 class _Probe(NamedTuple):
-    """The length of a first episode, and the last observation of a second, fixed one."""
+    """The lengths of some first episodes, and the last observation of a further, fixed one."""
 
-    length: int
+    lengths: list[int]
     wrapped: bytes
     bare: str
 
@@ -157,19 +161,28 @@ def _play(
     env: gym.Env,
     spaces: Spaces,
     seed: int,
-    steps: int = TRIAL_STEPS,
+    steps: int | None = None,
     after_reset: Callable[[], None] = lambda: None,
-) -> list[bytes]:
-    """Returns the observations at the start of an episode of random actions."""
+) -> list[tuple[bytes, float, int]]:
+    """Returns what random actions bring in an episode's first steps: by default, for a while."""
     episode, rng = Episode(env, spaces, "trial", seed), np.random.default_rng(seed)
     with generators.seeded(seed):
         episode.reset()
         after_reset()
-        seen, ended = [episode.obs.tobytes()], 0
-        while not ended and episode.length < steps:
-            _, ended = episode.step(int(rng.choice(np.flatnonzero(episode.legal))))
-            seen.append(episode.obs.tobytes())
+        seen = [(episode.obs.tobytes(), 0.0, 0)]
+        for _ in _for_a_while(FEWEST_STEPS, MOST_STEPS) if steps is None else range(steps):
+            reward, ended = episode.step(int(rng.choice(np.flatnonzero(episode.legal))))
+            seen.append((episode.obs.tobytes(), reward, ended))
+            if ended:
+                break
     return seen
+
+
+def _for_a_while(fewest: int, most: int) -> Iterator[int]:
+    """Counts to `fewest`, and then on towards `most` for as long as a trial may take."""
+    yield from range(fewest)
+    deadline = time.monotonic() + TRIAL_SECONDS
+    yield from takewhile(lambda _: time.monotonic() < deadline, range(fewest, most))
 
 
 def _running_statistics(wrappers: list[str]) -> UsageError:

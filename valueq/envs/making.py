@@ -2,17 +2,15 @@
 
 import importlib
 import importlib.util
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from valueq.envs.generators import seeded
+from valueq.envs.generators import seed_spaces, seeded
 from valueq.envs.wrappers import FrameSkip, wrappers_of
 from valueq.errors import UsageError, missing_extra, suggestion
 from valueq.settings import Count, Size, locate
@@ -69,7 +67,7 @@ class EnvRecipe:
             with self._explaining_failure(), seeded(own_seed):
                 kwargs = self.kwargs | more
                 env = gym.make(spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
-                _seed_action_space(env.unwrapped, own_seed)
+                seed_spaces(env.unwrapped, own_seed)
                 for wrap, options in wrappers:
                     env = wrap(env, **options)
             return env
@@ -106,15 +104,6 @@ class EnvRecipe:
         return Spaces(
             env.observation_space, env.action_space, self.action_bins, horizon, names, frames
         )
-
-
-def _seed_action_space(bare: gym.Env, seed: int) -> None:
-    """Seeds the action space, which an environment may sample. A shared one is copied first."""
-    space = inspect.getattr_static(bare, "action_space", None)
-    if isinstance(space, gym.Space):
-        if "action_space" not in vars(bare):
-            bare.action_space = deepcopy(space)
-        bare.action_space.seed(seed)
 
 
 def _find_spec(env_id: str) -> EnvSpec:

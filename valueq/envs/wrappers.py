@@ -1,5 +1,6 @@
 """Looking beneath an environment's wrappers, and the one wrapper that valueq adds itself."""
 
+import copy
 import inspect
 import math
 from collections.abc import Callable
@@ -78,40 +79,64 @@ def as_number(value: Any) -> float:
 
 
 class Tap:
-    """Records the unwrapped environment's return and last observation, whatever wrappers do.
+    """Records the unwrapped environment's return and last observation, whatever wrappers do."""
 
-    It replaces two methods of the instance. A wrapper put beneath the others would instead hide
-    the attributes that they read from `self.env`.
-    """
-
-    def __init__(self, bare: Any) -> None:
-        self.score = 0.0
+    def __init__(self) -> None:
+        self.score: float | None = None  # None until a step of this episode has come through.
         self.observation: Any = None
-        self._step, self._reset = bare.step, bare.reset
-        bare.step, bare.reset = self.step, self.reset
 
     @classmethod
     def beneath(cls, env: gym.Env) -> "Tap | None":
         """Returns the environment's tap, made on first use, or None if it has no wrappers."""
         if not wrappers_of(env):
             return None
-        owner = getattr(env.unwrapped.step, "__self__", None)
-        return owner if isinstance(owner, cls) else cls(env.unwrapped)
+        *_, innermost, bare = layers_of(env)
+        if type(bare) is not _Tapped:
+            innermost.env = _Tapped(bare, cls())
+        return innermost.env._valueq[1]
 
     def begin_episode(self) -> None:
         """Restarts the return. `reset` does not, since a wrapper may call it within an episode."""
-        self.score = 0.0
+        self.score = None
+
+
+class _Tapped:
+    """Stands in for the unwrapped environment, as its innermost wrapper sees it.
+
+    The environment itself is left as it is, so the calls that it makes to its own `step`, and those
+    on copies of it, do not count. A plain wrapper would hide the attributes that others read.
+    """
+
+    _valueq: tuple[Any, Tap]
+
+    def __init__(self, bare: Any, tap: Tap) -> None:
+        vars(self)["_valueq"] = bare, tap
 
     def step(self, *args: Any, **kwargs: Any) -> Any:
-        outcome = self._step(*args, **kwargs)
-        self.observation = outcome[0]
-        self.score += as_number(outcome[1])
+        bare, tap = self._valueq
+        outcome = bare.step(*args, **kwargs)
+        tap.observation, tap.score = outcome[0], (tap.score or 0.0) + as_number(outcome[1])
         return outcome
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
-        outcome = self._reset(*args, **kwargs)
-        self.observation = outcome[0]
+        bare, tap = self._valueq
+        outcome = bare.reset(*args, **kwargs)
+        tap.observation = outcome[0]
         return outcome
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._valueq[0], name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._valueq[0], name, value)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Has a copy or a pickle be of the environment alone."""
+        return copy.copy, (self._valueq[0],)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._valueq[0])
 
 
 class FrameSkip(gym.Wrapper):

@@ -65,6 +65,7 @@ class TabularQ(Learner):
         self.needs_next_action = bool(self.traces or self.backup.NEEDS_NEXT_ACTION)
         if self.needs_next_action or self.n_step > 1:
             self.window = Window(self.spaces, self.copies, self.n_step, self.needs_next_action)
+        self.need = "own actions" if self.traces or self.n_step > 1 else "transitions"
         self.tally = Tally()
         self.unitless = bool(self.bonus and not self.bonus.size())
         # The plain maximum is taken inside the update's kernel, which saves a fifth of a step.
@@ -128,6 +129,8 @@ class TabularQ(Learner):
         """Returns a copy, since the block itself also goes into the run's measurements."""
         if self.unitless and (unit := bonus.size()):  # So far, Q holds bonuses alone.
             self.tables[[ACTING, *range(FIRST, len(self.tables), 2)]] *= unit
+            if self.window:
+                self.window.rescale(unit)
             self.unitless = False
         bonus.observe(block)
         if len(self._paid.reward) != len(block.reward):

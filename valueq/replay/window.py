@@ -39,6 +39,10 @@ class Window:
                 ready.append(waiting.popleft())
         return self._read(ready) if ready else None
 
+    def rescale(self, factor: float) -> None:
+        """Multiplies the rewards of the steps that it holds."""
+        self.ring.stored.reward[:] *= factor
+
     def cut_episodes(self) -> None:
         self.ring.cut_episodes()
         for waiting in self.waiting:

@@ -82,7 +82,7 @@ class Draws(FromModel):
     def check_serves(self, need: Need) -> None:
         super().check_serves(need)
         if need == "own actions":
-            raise UsageError("Optimism and noise choose actions, so they need source=rollout.")
+            raise UsageError("Optimism, noise, n-step tables and traces need source=rollout.")
 
     def collect(self, act: Actor, steps: int, by_episode: bool = False) -> Transitions:
         mdp, block = self.mdp, Transitions.zeros(min(steps, LONGEST_BLOCK), self.spaces)

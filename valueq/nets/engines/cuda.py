@@ -26,6 +26,7 @@ class CudaEngine(TorchEngine):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        self.device = self.weights.device  # Replay keeps its frames there.
         # A user's layers may branch, or draw numbers, in ways that a graph would freeze.
         self.uses_graphs = self.weights.is_cuda and not (
             self.design.has_own_layers or self.tracks_inputs

@@ -1,7 +1,6 @@
 """The size of the rewards seen so far, which makes default settings independent of their unit."""
 
 import functools
-import math
 
 import numpy as np
 
@@ -10,8 +9,8 @@ from valueq.compiled import Array, kernel
 # How many times a small, frequent reward an unseen one may be, before evidence lowers that.
 HEADROOM, PRIOR_EVIDENCE = 3000.0, 5.0
 
-_STEPS, _NONZERO, _GAINS, _COSTS, _SQUARES, _LOWEST, _HIGHEST = range(7)
-_SMALLEST, _FREE_STEPS, _EVIDENCE, _RECORD_GAIN, _RECORD_COST = range(7, 12)
+_STEPS, _NONZERO, _GAINS, _COSTS, _LOWEST, _HIGHEST = range(6)
+_SMALLEST, _FREE_STEPS, _EVIDENCE, _RECORD_GAIN, _RECORD_COST = range(6, 11)
 
 
 class RewardSizes:
@@ -23,7 +22,7 @@ class RewardSizes:
     STATE = ("totals", "records")
 
     def __init__(self) -> None:
-        self.totals = np.zeros(12)
+        self.totals = np.zeros(11)
         # How many gains or costs have been over twice the last that counted. It has no axes.
         self.records = np.zeros((), np.int64)
         self.observe = functools.partial(_observe, self.totals, self.records.reshape(1))
@@ -47,10 +46,6 @@ class RewardSizes:
     def mean_cost(self) -> float:
         """The mean over all steps of the reward's negative part, as a positive number."""
         return self._per_step(_COSTS)
-
-    @property
-    def root_mean_square(self) -> float:
-        return math.sqrt(self._per_step(_SQUARES))
 
     @property
     def typical(self) -> float:
@@ -87,7 +82,6 @@ def _observe(totals: Array, records: Array, rewards: Array, ended: Array) -> Non
         totals[_STEPS] += 1
         totals[_NONZERO] += size > 0
         totals[_GAINS if reward > 0 else _COSTS] += size
-        totals[_SQUARES] += size * size
         if not ended[row]:
             totals[_FREE_STEPS] += size == 0
             totals[_EVIDENCE] += reward > 0 or size > totals[_SMALLEST] or not totals[_SMALLEST]

@@ -11,8 +11,8 @@ import valueq
 from valueq import UsageError, yaml_files
 from valueq.config import catalog
 from valueq.config.composing import Composer
+from valueq.config.layers import flatten
 from valueq.config.overrides import tidy
-from valueq.run.folder import flatten
 
 GLOBAL = "# @package _global_\n"
 TRAIN = (catalog.FOLDER / "train.yaml").read_text()
@@ -133,7 +133,7 @@ CASES = {
 @pytest.mark.parametrize(("files", "words", "expected"), CASES.values(), ids=CASES)
 def test_a_users_setting_takes_effect(files, words, expected):
     write(files)
-    settings = dict(flatten(config_of(words)))
+    settings = flatten(config_of(words))
     assert {key: settings.get(key) for key in expected} == expected
 
 

@@ -43,6 +43,14 @@ def leaves(data: Mapping[Any, Any], prefix: Key = ()) -> Iterator[tuple[Key, Any
             yield (*prefix, name), value
 
 
+def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a run's settings, named as on the command line, with any lists as text."""
+    return {
+        dotted(key).removeprefix("choices."): str(value) if isinstance(value, list) else value
+        for key, value in leaves(config)
+    }
+
+
 def users_values_to_restore(layers: Sequence[Layer]) -> dict[Key, Any]:
     """Returns the users' values that a later, built-in file replaces although it should not.
 

@@ -8,7 +8,7 @@ from valueq.errors import UsageError
 from valueq.learners.backups import Greedy
 from valueq.learners.table_updates import FIRST, visit
 from valueq.learners.tabular import TabularQ
-from valueq.models.counted import CountedModel, imagine
+from valueq.models.counted import TRIED, CountedModel, imagine
 from valueq.settings import CountOrZero
 from valueq.transitions import Transitions
 
@@ -39,7 +39,7 @@ class DynaQ(TabularQ):
         model.add(block)
         uniforms = self.rng.random((self.planning_steps * len(block.records), 2))
         _plan(self.tables, self.lr, self.lr_power, self.gamma, model.pairs, model.outcomes,
-              model.legal, model.tried, model.used[1], uniforms)  # fmt: skip
+              model.legal, model.tried, model.used[TRIED], uniforms)  # fmt: skip
         self.updates += len(uniforms)
 
 

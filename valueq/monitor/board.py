@@ -50,8 +50,11 @@ def _hyperparameters(settings: Mapping[str, Any], name: str) -> Any:
     session = data.session_start_info
     session.group_name, session.start_time_secs = name, time.time()
     for key, value in settings.items():
-        kind = {bool: "bool_value", str: "string_value"}.get(type(value), "number_value")
-        setattr(session.hparams[key], kind, value)
+        kind = {bool: "bool", int: "number", float: "number"}.get(type(value), "string")
+        if not key.endswith("_target_"):
+            setattr(
+                session.hparams[key], f"{kind}_value", str(value) if kind == "string" else value
+            )
     metadata = {"plugin_data": {"plugin_name": "hparams", "content": data.SerializeToString()}}
     return Summary(value=[{"tag": "_hparams_/session_start_info", "metadata": metadata}])
 

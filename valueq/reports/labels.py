@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from valueq.config.layers import dotted, leaves
+from valueq.config.layers import flatten
 
 Settings = dict[str, Any]
 # Given a run's config, returns what follows from its env, algorithm and choices of parts.
@@ -19,11 +19,8 @@ _DIGEST_LENGTH = 8
 
 def settings_of(config: Mapping[str, Any]) -> Settings:
     """Returns the settings that decide a run's result, named as on the command line."""
-    settings = {}
-    for key, value in leaves(config):
-        name = dotted(key).removeprefix("choices.")
-        if value is not None and name not in _INCIDENTAL:
-            settings[name] = value if isinstance(value, int | float | str) else str(value)
+    named = flatten(config).items()
+    settings = {key: value for key, value in named if value is not None and key not in _INCIDENTAL}
     if "env.id" in settings:
         settings["env"] = settings.pop("env.id")
     return settings

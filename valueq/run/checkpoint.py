@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from valueq.config.layers import flatten
 from valueq.errors import RunError, UsageError
 from valueq.run import migrations
-from valueq.run.folder import CHECKPOINT, flatten
+from valueq.run.folder import CHECKPOINT
 from valueq.run.state import Restorer, Snapshot, Unsaveable
 from valueq.run.unlisted import Unlisted
 from valueq.spaces import Spaces
@@ -43,7 +44,7 @@ class Checkpoint:
 
     def __init__(self, parts: Mapping[str, Any], config: dict[str, Any], spaces: Spaces) -> None:
         self.parts = {**parts, "unlisted": Unlisted(parts)}
-        self.settings = dict(flatten(config, with_targets=True))
+        self.settings = flatten(config)
         self.spaces = spaces
         self.env_sha256 = _digest(config["env"]["id"])
         try:

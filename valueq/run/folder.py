@@ -3,7 +3,7 @@
 import functools
 import platform
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
@@ -115,14 +115,3 @@ def finished_result(folder: Path) -> dict[str, Any] | None:
 def versions() -> dict[str, str]:
     packages = {name: metadata.version(name) for name in _VERSIONED}
     return {"valueq": valueq.__version__, "python": platform.python_version(), **packages}
-
-
-def flatten(
-    config: Mapping[str, Any], prefix: str = "", with_targets: bool = False
-) -> Iterator[tuple[str, Any]]:
-    """Yields settings named as on the command line: `algo` for the choice, `algo.lr` for a key."""
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, "" if key == "choices" else f"{prefix}{key}.", with_targets)
-        elif with_targets or key != "_target_":
-            yield f"{prefix}{key}", value if isinstance(value, int | float | str) else str(value)

@@ -113,9 +113,11 @@ def _logged_settings(folder: Path) -> dict[str, Any]:
                 hparams = data.session_start_info.hparams.items()
                 values = {key: getattr(each, each.WhichOneof("kind")) for key, each in hparams}
                 values.pop("env.id", None)  # An .npz file may have moved.
-                return {key: _whole_if_possible(each) for key, each in values.items()}
+                return {key: _setting(each) for key, each in values.items()}
     return {}
 
 
-def _whole_if_possible(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+def _setting(logged: Any) -> Any:
+    if isinstance(logged, float) and logged.is_integer():
+        return int(logged)
+    return None if logged == "None" else logged

@@ -59,7 +59,7 @@ def deferred_signals(*others: int) -> Iterator[list[int]]:
 def compute_threads(count: int, has_network: bool = False) -> Iterator[None]:
     """Limits torch and BLAS to `count` threads.
 
-    Beside a network BLAS gets one, because the network's engine has threads that it would fight.
+    Beside a network BLAS gets one, because its threads would compete with torch's.
     """
     with ExitStack() as restore:
         if torch := sys.modules.get("torch"):

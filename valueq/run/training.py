@@ -10,6 +10,7 @@ from pathlib import Path
 
 from valueq.compiled import CompileTimer, watch_compiler
 from valueq.config.assembly import Config
+from valueq.config.layers import flatten
 from valueq.errors import RunError, UsageError
 from valueq.learners import Report
 from valueq.policy import policy_file
@@ -135,7 +136,7 @@ class Training:
                 self._conclude("interrupted")  # True until it ends, even if it is killed.
             files.write_config(folder, self.parts.config)
             with (
-                closing(self.monitor.open(folder, dict(files.flatten(self.parts.config)))),
+                closing(self.monitor.open(folder, flatten(self.parts.config))),
                 repeating(lambda: self.on_progress(clock.step, clock.steps, {}), PROGRESS_SECONDS),
             ):
                 with deferred_signals() as signals:

@@ -7,7 +7,7 @@ from valueq.bellman import planning
 from valueq.compiled import Array, kernel
 from valueq.learners.lsvi.regression import Regression, Round
 from valueq.mdp.problem import Problem
-from valueq.models.counted import CountedModel
+from valueq.models.counted import TRIED, CountedModel
 from valueq.qfunctions import QFunction, table
 from valueq.qfunctions.features import OneHot
 from valueq.transitions import Transitions
@@ -32,7 +32,7 @@ class CountRegression(Regression):
         self.model.clear()
 
     def pairs_tried(self) -> int:
-        return self.model.used.item(1)
+        return self.model.used.item(TRIED)
 
     def fit(self, round: Round, rng: np.random.Generator) -> None:
         mdp, visits = self.model.mdp(self.ridge), self.model.visits

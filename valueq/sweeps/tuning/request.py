@@ -8,8 +8,8 @@ from valueq import yaml_files
 from valueq.config import catalog, files, overrides
 from valueq.config.composing import Composer, name_of
 from valueq.config.hydra_settings import Mode
+from valueq.config.layers import flatten
 from valueq.errors import UsageError
-from valueq.run.folder import flatten
 from valueq.settings import Seed, Size, checked
 from valueq.storage import read_json
 from valueq.sweeps.tuning import REQUEST
@@ -83,7 +83,7 @@ def _default_ranges(composer: Composer, config: dict[str, Any], typed: set[str])
     blocks = yaml_files.parse(path.read_bytes(), path)
     if not isinstance(blocks, dict) or not all(isinstance(each, dict) for each in blocks.values()):
         raise UsageError(f"{path} must hold headings such as net=standard, with ranges below them.")
-    searchable = {key for key, value in flatten(config) if value != str(None)} - typed
+    searchable = {key for key, value in flatten(config).items() if value is not None} - typed
     return [
         f"{key}={values}"
         for group, choice in config["choices"].items()

@@ -50,11 +50,9 @@ def _hyperparameters(settings: Mapping[str, Any], name: str) -> Any:
     session = data.session_start_info
     session.group_name, session.start_time_secs = name, time.time()
     for key, value in settings.items():
-        kind = {bool: "bool", int: "number", float: "number"}.get(type(value), "string")
+        kind = {bool: "bool_value", int: "number_value", float: "number_value"}.get(type(value))
         if not key.endswith("_target_"):
-            setattr(
-                session.hparams[key], f"{kind}_value", str(value) if kind == "string" else value
-            )
+            setattr(session.hparams[key], kind or "string_value", value if kind else str(value))
     metadata = {"plugin_data": {"plugin_name": "hparams", "content": data.SerializeToString()}}
     return Summary(value=[{"tag": "_hparams_/session_start_info", "metadata": metadata}])
 

@@ -114,13 +114,10 @@ prefetch: Any = intrinsic(_prefetch)
 def entry_point(function: Function, *examples: Any) -> Function:
     """Compiles a kernel for arguments typed like `examples`. Calls then skip the type check.
 
-    That saves half a microsecond on a dozen arguments. Arrays may have any strides.
+    That saves half a microsecond on a dozen arguments. The caller answers for the types, and for
+    each array being contiguous if its example was.
     """
-    kinds = [numba.typeof(example) for example in examples]
-    loose = (
-        kind.copy(layout="A") if isinstance(kind, numba.types.Array) else kind for kind in kinds
-    )
-    return cast(Any, function).compile(tuple(loose))
+    return cast(Any, function).compile(tuple(map(numba.typeof, examples)))
 
 
 class CompileTimer(event.Listener):

@@ -20,6 +20,9 @@ from valueq.transitions import CUT, TERMINATED
 
 # What `Episode.state` returns: all that is needed to play an episode again, and how it came out.
 Recording = dict[str, Any]
+# Up to this length, Python adds up a vector sooner than a call to a kernel could check it.
+SHORT_VECTOR = 16
+_GENERATORS = ("generator", "globals", "spaces")
 _FLAG_TYPES = {bool, np.bool_, int, type(None)}
 
 
@@ -55,15 +58,13 @@ class Episode:
         self._spaces = spaces
         self._time = spaces.observations.columns(self.obs[0])[-1:]
         self._label = label
-        self._plain_shape = spaces.observations.float_vector_shape
         self._obs_row, self._legal_row = self.obs[0], self.legal[0]
+        self._obs_numbers, is_short = self._obs_row.data, len(self._obs_row) <= SHORT_VECTOR
+        self._plain_shape = spaces.observations.float_vector_shape if is_short else None
         self._write_observation = spaces.observations.write
-        self._write_mask = spaces.actions.write_mask
-        self._decode, self._first_action = spaces.actions.decode, spaces.actions.first
+        self._first_action = spaces.actions.first
         self._private = generators
-        self._generator: Any = None
-        self._globals: Any = None
-        self._space_states: list[Any] = []
+        self._start: Recording = dict.fromkeys(_GENERATORS)  # As they were before the reset.
         self._actions = array("i")
         self.use(env)
 
@@ -99,11 +100,13 @@ class Episode:
 
     def reset(self) -> None:
         """Begins the next episode. Only the first is seeded; the generator runs on from there."""
-        self._generator = self._bare.np_random.bit_generator.state if self.number else None
-        self._globals = self._private and self._private.state()
-        self._space_states = [each.state for each in self._space_generators]
+        self._start = {
+            "generator": self._bare.np_random.bit_generator.state if self.number else None,
+            "globals": self._private and self._private.state(),
+            "spaces": self._space_generators and [each.state for each in self._space_generators],
+        }
         self.number += 1
-        self._begin(None if self._generator else self.seed)
+        self._begin(None if self.number > 1 else self.seed)
 
     def _begin(self, seed: int | None) -> None:
         self.length, self.score = 0, 0.0
@@ -122,7 +125,7 @@ class Episode:
         self._actions.append(action)
         step, first = self._step, self._first_action
         try:
-            decoded = self._decode(action) if first is None else first + action
+            decoded = self._spaces.actions.decode(action) if first is None else first + action
             self.observation, given, terminated, truncated, self.info = step(decoded)
         except Exception as error:
             raise self._failure(f"the environment raised {error!r}") from error
@@ -141,8 +144,8 @@ class Episode:
             ended = CUT if self._flag("truncated", truncated) or self.length == self.horizon else 0
         obs, row = self.observation, self._obs_row
         if type(obs) is np.ndarray and obs.shape == self._plain_shape and MASK_KEY not in self.info:
-            row[:] = obs  # The commonest case needs none of `_read` but its check.
-            if not self._masked and row.dot(row) < math.inf:
+            row[...] = obs  # The commonest case needs none of `_read` but its check.
+            if not self._masked and math.isfinite(sum(self._obs_numbers)):
                 return reward, ended
         self._read(ended)
         return reward, ended
@@ -150,9 +153,7 @@ class Episode:
     def state(self) -> Recording:
         return {
             "number": self.number,
-            "generator": self._generator,
-            "globals": self._globals,
-            "spaces": self._space_states,
+            **self._start,
             "actions": np.array(self._actions),
             "obs": self.obs.copy(),
             "score": self.score,
@@ -168,17 +169,16 @@ class Episode:
 
     def replay(self, recording: Recording, go_on: Callable[[], bool] = lambda: True) -> bool:
         """Plays the actions again, while `go_on`. Returns whether they led to the same place."""
-        self.number, self._generator = recording["number"], recording["generator"]
-        self._globals = recording.get("globals")
-        if self._generator:
+        self.number = recording["number"]
+        start = self._start = {name: recording.get(name) for name in _GENERATORS}
+        if start["generator"]:
             self._begin(self.seed)
-            self._bare.np_random.bit_generator.state = self._generator
-        if self._private and self._globals:
-            self._private.restore(self._globals)
-        self._space_states = recording.get("spaces", [])
-        for generator, state in zip(self._space_generators, self._space_states, strict=False):
+            self._bare.np_random.bit_generator.state = start["generator"]
+        if self._private and start["globals"]:
+            self._private.restore(start["globals"])
+        for generator, state in zip(self._space_generators, start["spaces"] or (), strict=False):
             generator.state = state
-        self._begin(None if self._generator else self.seed)
+        self._begin(None if start["generator"] else self.seed)
         ended = 0
         for action in recording["actions"].tolist():
             # An environment with state of its own may end early, or mask an action that it allowed.
@@ -194,7 +194,7 @@ class Episode:
         try:
             if self._masked or MASK_KEY in self.info:
                 self._masked = True
-                self._write_mask(self.info.get(MASK_KEY), self._legal_row)
+                self._spaces.actions.write_mask(self.info.get(MASK_KEY), self._legal_row)
                 if self._other_masks and ended != TERMINATED:
                     self._apply_other_masks()
                 if not ended and 1 not in self._legal_row.tobytes():

@@ -77,7 +77,7 @@ def model_of(env: gym.Env) -> FiniteMDP:
     if hiding := wrappers_of(env):
         raise UsageError(f"The wrapper {type(hiding[0]).__name__} hides any transition table.")
     *wrappers, env = layers_of(env)
-    limits = [vars(wrapper).get("_max_episode_steps") for wrapper in wrappers]
+    limits = [getattr(wrapper, "_max_episode_steps", None) for wrapper in wrappers]
     limits.append(env.time_limit if isinstance(env, FiniteEnv) else None)
     time_limit = min(filter(None, limits), default=None)
     if isinstance(env, FiniteEnv):

@@ -1,6 +1,5 @@
 """What environments draw from besides `np_random`: global generators, and their spaces' own."""
 
-import inspect
 import pickle
 import random
 import sys
@@ -78,7 +77,9 @@ def seeded(seed: int) -> Iterator[None]:
 def seed_spaces(bare: gym.Env, seed: int) -> None:
     """Seeds the spaces, which an environment may sample. One that its class holds is copied."""
     for offset, (name, space) in enumerate(_spaces_of(bare).items()):
-        vars(bare).setdefault(name, deepcopy(space)).seed(seed + offset)
+        if space is getattr(type(bare), name, None):
+            setattr(bare, name, deepcopy(space))
+        getattr(bare, name).seed(seed + offset)
 
 
 def space_generators(bare: gym.Env) -> list[np.random.BitGenerator]:
@@ -88,8 +89,8 @@ def space_generators(bare: gym.Env) -> list[np.random.BitGenerator]:
 
 
 def _spaces_of(bare: gym.Env) -> dict[str, gym.Space]:
-    names = ("action_space", "observation_space")
-    found = {name: inspect.getattr_static(bare, name, None) for name in names}
+    # Reading the instance's __dict__ would slow each later use of its attributes.
+    found = {name: getattr(bare, name, None) for name in ("action_space", "observation_space")}
     return {name: space for name, space in found.items() if isinstance(space, gym.Space)}
 
 

@@ -32,7 +32,7 @@ class Networks(NamedTuple):
     picker: Trainable
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, slots=True)  # Python reads over 30 attributes slowly without slots.
 class GradientQ(Learner):
     """DQN (Mnih et al. 2015). Double DQN, C51, Rainbow and the rest differ in their parts alone.
 

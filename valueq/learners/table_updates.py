@@ -42,7 +42,6 @@ def visit(
 def learn(
     axes: Array,
     tables: Array,
-    own: int,
     lr: float,
     power: float,
     totals: Array,
@@ -52,6 +51,7 @@ def learn(
     discounts: Array,
     next_obs: Array,
     next_legal: Array,
+    own: int,
     targets: Array,
 ) -> float:
     """Visits each transition's pair in turn. Without `targets`, it takes Q-learning's.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +27,7 @@ from valueq.spaces import Spaces
 from valueq.transitions import Transitions
 
 
-@dataclass
+@dataclass(slots=True)  # Python reads over 30 attributes slowly without slots.
 class TabularQ(Learner):
     """Q(s, a) += lr / n(s, a)^lr_power * (target - Q(s, a)), where `backup` gives the target.
 
@@ -69,12 +70,16 @@ class TabularQ(Learner):
         self.tally = Tally()
         self.unitless = bool(self.bonus and not self.bonus.size())
         # The plain maximum is taken inside the update's kernel, which saves a fifth of a step.
-        self._is_plain = type(self.backup) is Greedy and (
+        is_maximum = type(self.backup) is Greedy and (
             self.backup.picks == "online" or not self.double
         )
+        self._is_plain = is_maximum and not self.traces
         self._no_targets, self._paid = np.empty(0), Transitions.zeros(1, self.spaces)
+        self._table = self.acting.axes, self.tables, self.lr, self.lr_power, self.tally.totals
+        self._kernel: Callable[..., float] = table_updates.learn
+        self._prepare_for(Transitions.zeros(2, self.spaces))  # Fields of two rows have strides.
+        self._kernel = entry_point(self._kernel, *self._visit.args, FIRST, self._no_targets)
         self._by_number = self.spaces.observations.classes.tolist() == [len(self.acting.q)]
-        self._learn: Callable[..., float] | None = None
         self._single_rows = self.acting.q[:, None]
 
     def act(self, obs: Array, legal: Array) -> Array:
@@ -89,25 +94,14 @@ class TabularQ(Learner):
                 return
             batch = self._with_next_actions(whole) if self.needs_next_action else whole
         own = SECOND if self.double and self.rng.random() < 0.5 else FIRST
-        target_table = self.acting.axes, self.tables, own, self.lr, self.lr_power, self.tally.totals
-        targets = self._no_targets
-        if self.traces or not self._is_plain:
-            other = FIRST + SECOND - own if self.double else own
-            targets = np.asarray(
-                self.backup.targets(batch, self.views[own], self.views[other]), float
-            )
-            if targets.shape != batch.reward.shape:
-                raise RunError(
-                    f"the backup gave targets of shape {targets.shape} for {len(batch)} rows"
-                )
+        targets = self._no_targets if self._is_plain else self._targets(batch, own)
         if self.traces:
             kept = self.backup.keeps_trace(batch, self.views[own])
-            error = self.traces.learn(target_table, batch, targets, kept)
+            error = self.traces.learn(self._table, own, batch, targets, kept)
         else:
-            arguments = (*target_table, batch.obs, batch.action, batch.reward, batch.discount,
-                         batch.next_obs, batch.next_legal, targets)  # fmt: skip
-            self._learn = self._learn or entry_point(table_updates.learn, *arguments)
-            error = self._learn(*arguments)
+            if batch is not self._batch:  # Most sources fill the same block again and again.
+                self._prepare_for(batch)
+            error = self._visit(own, targets)
         self.updates += len(batch.reward)
         if not math.isfinite(error):
             raise RunError(f"the TD error is not finite on update {self.updates}")
@@ -124,6 +118,21 @@ class TabularQ(Learner):
         for part in (self.window, self.traces):
             if part:
                 part.cut_episodes()
+
+    def _targets(self, batch: Transitions, own: int) -> Array:
+        other = FIRST + SECOND - own if self.double else own
+        targets = np.array(self.backup.targets(batch, self.views[own], self.views[other]), float)
+        if targets.shape != batch.reward.shape:
+            raise RunError(
+                f"the backup gave targets of shape {targets.shape} for {len(batch)} rows"
+            )
+        return targets
+
+    def _prepare_for(self, batch: Transitions) -> None:
+        """Binds the kernel to a batch's fields."""
+        fields = (batch.obs, batch.action, batch.reward, batch.discount, batch.next_obs,
+                  batch.next_legal)  # fmt: skip
+        self._batch, self._visit = batch, partial(self._kernel, *self._table, *fields)
 
     def _with_bonus(self, block: Transitions, bonus: Novelty) -> Transitions:
         """Returns a copy, since the block itself also goes into the run's measurements."""

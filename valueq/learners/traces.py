@@ -30,7 +30,8 @@ class Traces:
 
     def learn(
         self,
-        table: tuple[Array, Array, int, float, float, Array],
+        table: tuple[Array, Array, float, float, Array],
+        own: int,
         batch: Transitions,
         targets: Array,
         kept: Array,
@@ -40,7 +41,7 @@ class Traces:
         `kept` says whether the traces pass each row's next action. Returns the sum of the errors.
         """
         fading = self.fading * (kept & (batch.ended == 0))
-        return _learn(*table, batch.obs, batch.action, batch.env_index, targets, fading,
+        return _learn(*table, own, batch.obs, batch.action, batch.env_index, targets, fading,
                       self.pairs, self.weights, self.lengths)  # fmt: skip
 
     def cut_episodes(self) -> None:
@@ -51,10 +52,10 @@ class Traces:
 def _learn(
     axes: Array,
     tables: Array,
-    own: int,
     lr: float,
     power: float,
     totals: Array,
+    own: int,
     obs: Array,
     actions: Array,
     env_index: Array,

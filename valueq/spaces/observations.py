@@ -169,7 +169,7 @@ class Observations:
         """Copies an observation, as the environment gives it, into `row`."""
         kind = type(observation)
         if kind is np.ndarray and observation.shape == self._vector_shape:
-            row[:] = observation
+            row[...] = observation
             whole = self._whole_dtype
             if _first_non_finite(row) < 0 if whole is None else observation.dtype is whole:
                 return

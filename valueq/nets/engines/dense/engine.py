@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from valueq.compiled import Array
+from valueq.compiled import Array, entry_point
 from valueq.nets.engines.base import Engine
 from valueq.nets.engines.dense import passes
 from valueq.nets.engines.dense.plan import plan
@@ -30,6 +30,11 @@ class DenseEngine(Engine):
         if self.readout == PLAIN:
             self.values = self.outputs  # type: ignore[method-assign]
         self._grads = self._scratch = self._workspace(0)
+        fixed = self._plan.steps, self._plan.layout, self._plan.classes, self._plan.scales
+        matrix, self._row_shape = np.zeros((4, 4), np.float32), (self._observations.size,)
+        strided = matrix[:, ::2]  # So that a batch's fields need no copy.
+        compiled = entry_point(passes.forward, *fixed, self._weights, strided, matrix, matrix)
+        self._forward = partial(compiled, *fixed, self._weights)
 
     def backward(self, gradient: Array) -> None:
         work = self._training[len(gradient)]
@@ -57,9 +62,10 @@ class DenseEngine(Engine):
             for encoder, field in zip(plan.encoders, self._observations.images, strict=True):
                 encoder.forward(self._observations.part(obs, field), work)
             obs = self._observations.columns(obs)
-        columns = obs.astype(np.float32, "C")  # One layout, so that the kernel is compiled once.
-        passes.forward(plan.steps, plan.layout, plan.classes, plan.scales, self._weights,
-                       columns, work, outputs)  # fmt: skip
+        columns = np.asarray(obs, np.float32)
+        if columns.shape[1:] != self._row_shape:
+            raise ValueError(f"observations have the shape {obs.shape}, not one row for each")
+        self._forward(columns, work, outputs)
         return outputs
 
     def _workspace(self, batch: int) -> Array:

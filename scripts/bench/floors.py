@@ -155,6 +155,8 @@ class Arithmetic:
 
     def _regression(self, rewards, *_) -> tuple:
         """Two passes over the data's features, and one over the inverse Gram matrices."""
+        if not len(rewards):  # A run makes one estimate before it has any data.
+            return ()
         entries, inverse = len(rewards) * _nonzeros(self.regression), self.regression.inverse
         self.counts[in_float64, (2 * entries * len(inverse), 2 * entries)] += 1
         self.counts[in_float64, (inverse.size, inverse.size)] += 1

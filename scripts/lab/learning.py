@@ -51,7 +51,7 @@ TABLES = {
     "fitted": [Row("algo=linear_q env=MountainCar-v0", 5, -130)]
     + [
         Row(f"algo={algo} env=CartPole-v1", 5, 475, first_seed=first)
-        for algo, first in {"fqi": 1000, "twin_dqn": 4000, "model_based_dqn": 1000}.items()
+        for algo, first in {"fqi": 1000, "twin_dqn": 5000, "model_based_dqn": 1000}.items()
     ],
     "rainbow": [
         Row(f"algo={algo} env=CartPole-v1", 10, 475, first_seed=3000)

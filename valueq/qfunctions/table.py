@@ -33,9 +33,7 @@ class Table:
 
     def rows(self, obs: Array) -> Array:
         """Returns the row of `q` that belongs to each observation."""
-        cells = self.features.grid.cells(obs)
-        is_timed = self.features.spaces.observations.horizon
-        return cells + self.features.size * obs[:, -1].astype(np.int64) if is_timed else cells
+        return self.features.grid.timed_cells(obs)
 
     def values(self, obs: Array) -> Array:
         return look_up(self.axes, self.q, obs)

@@ -29,7 +29,8 @@ env:
   vector: auto # or sync, subprocess, native
   max_episode_steps: null
   clip_rewards: false # to [-1, 1] for learning; scores stay unclipped
-  action_bins: null
+  action_bins: null # values for each number of a Box action; null suits the space
+  history: 1 # the agent sees this many observations, and the actions between them
   kwargs: {}
   wrappers: []
 

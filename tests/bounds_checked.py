@@ -5,6 +5,7 @@ Numba reads that setting once, so this needs a process of its own.
 
 from contextlib import ExitStack
 
+import many_parts  # noqa: F401
 import numpy as np
 import probes  # noqa: F401
 
@@ -20,6 +21,7 @@ MORE = [
     "lsvi env=MountainCar-v0 algo.window=30",
     "linear_q env=MountainCar-v0 algo.n_step=3 bonus=pseudo_count",
     "rainbow env=Assorted-v0 buffer.capacity=50",
+    "ddqn env=Sum-v0 +env.kwargs={sizes:[9,2,20],length:3} env.history=5 buffer.capacity=20",
 ]
 
 

@@ -4,6 +4,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import many_parts  # noqa: F401  Registers its environments.
 import numpy as np
 import probes  # noqa: F401  Registers the probe environments.
 import pytest

@@ -1,5 +1,6 @@
 """The one format in which experience travels, from the environment to the update."""
 
+import math
 import struct
 from collections.abc import Callable
 from functools import cached_property
@@ -26,7 +27,7 @@ class Transitions:
     Each field is a view of the records, with a row for each transition:
 
     obs, next_obs   (rows, width) float32, or bytes where there are images; see `Observations`
-    action          (rows,) int32, the action's index from 0
+    action          (rows,) int32, the action's index from 0; with factored heads, (rows, heads)
     reward          (rows,) float64; over n steps, their discounted sum
     discount        (rows,) float64, what the value of `next_obs` counts for: gamma^n, or 0 after
                     termination
@@ -86,7 +87,7 @@ def record_type(spaces: Spaces, with_observations: bool = True) -> np.dtype:
         [
             ("reward", np.float64),
             ("discount", np.float64),
-            ("action", np.int32),
+            ("action", np.int32, spaces.actions.shape),
             ("env_index", np.int32),
             ("obs", *observation),
             ("next_obs", *observation),
@@ -101,7 +102,13 @@ def record_packer(spaces: Spaces) -> Callable[..., None]:
     """Returns a function that writes one record, given a buffer, an offset and each field, with
     arrays as bytes. It takes a third of the time of NumPy's assignments."""
     size = spaces.observations.zeros(1).nbytes
-    return struct.Struct(f"=ddii{size}s{size}s{spaces.actions.count}sb").pack_into
+    indexes = math.prod(spaces.actions.shape)
+    pack = struct.Struct(f"=dd{indexes}ii{size}s{size}s{spaces.actions.count}sb").pack_into
+    if not spaces.actions.factored:
+        return pack
+    return lambda buffer, offset, reward, discount, action, *rest: pack(
+        buffer, offset, reward, discount, *action, *rest
+    )
 
 
 def discounts_by_ending(gamma: float) -> tuple[float, float, float]:

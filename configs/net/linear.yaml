@@ -6,3 +6,4 @@ defaults:
 net:
   _target_: valueq.Linear
   initial: null
+  factored: auto

@@ -8,7 +8,7 @@ from scipy import special
 import valueq
 from valueq.bellman import distributions
 from valueq.bellman.softmax import softmax
-from valueq.bellman.targets import lambda_targets
+from valueq.bellman.targets import lambda_targets, td_targets
 from valueq.policy.acting import Policy
 from valueq.transitions import CUT, TERMINATED
 
@@ -78,7 +78,8 @@ def test_q_lambda_by_hand_with_two_copies_mixed():
     ended, copy = np.array([0, 0, CUT, TERMINATED, 0]), np.array([0, 1, 0, 1, 0])
     next_q, legal = np.column_stack([best, best + 1000]), np.tile([True, False], (5, 1))
     discount = np.where(ended == TERMINATED, 0, 0.5)
-    targets = lambda_targets(reward, discount, ended, copy, next_q, legal, 0.25)
+    one_step = td_targets(reward, discount, next_q, next_q, legal)
+    targets = lambda_targets(one_step, reward, discount, ended, copy, 0.25)
     assert targets.tolist() == [
         1 + (0.75 * 4 + 0.25 * 5) / 2,
         10 + (0.75 * 40 + 0.25 * 20) / 2,

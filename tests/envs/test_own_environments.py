@@ -29,6 +29,7 @@ from valueq.run import training
 from valueq.run.process import Interrupted
 from valueq.sources import rollout
 from valueq.spaces import Actions
+from valueq.spaces.components import Components
 
 TABLE = "algo=q_learning algo.gamma=0 steps=600 eval.episodes=4 eval.periodic_episodes=1"
 NETWORK = "algo=ddqn steps=300 algo.warmup=280 eval.every=0"
@@ -151,10 +152,10 @@ def test_a_mask_that_is_not_flags_stops_the_run(mask):
 
 
 def test_the_flags_of_components_may_be_nested_or_end_to_end():
-    pair = Actions(spaces.Dict(a=spaces.Discrete(2), b=spaces.Discrete(3)))
+    pair = Actions(Components(spaces.Dict(a=spaces.Discrete(2), b=spaces.Discrete(3))))
     for mask in ({"b": [1, 0, 1], "a": [0, 1]}, np.int8([0, 1, 1, 0, 1])):
         assert pair.legal(mask).nonzero()[0].tolist() == [3, 5]
-    square = Actions(spaces.MultiDiscrete([2, 2]))
+    square = Actions(Components(spaces.MultiDiscrete([2, 2])))
     assert square.legal([0, 1, 1, 0]).nonzero()[0].tolist() == [1, 2]
     assert square.legal(square.by_component([0, 1, 1, 0])).nonzero()[0].tolist() == [2]
 

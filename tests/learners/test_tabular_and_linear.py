@@ -183,7 +183,10 @@ def test_the_residual_gradient_matches_autograd(seed):
     plain = next_q.detach().numpy()
     targets = td_targets(reward, discount, plain, plain, legal)
     gradient = td_loss(q.detach().numpy(), actions, targets, np.ones(5), np.inf)[1]
-    np.testing.assert_allclose(through_targets(gradient, discount, plain, legal), next_q.grad)
+    heads = np.array([0, legal.shape[1]])
+    np.testing.assert_allclose(
+        through_targets(gradient, discount, plain, legal, heads), next_q.grad
+    )
 
 
 ONLINE = (

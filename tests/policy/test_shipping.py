@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import valueq
-from valueq.policy import export
+from valueq.policy import deployed
 from valueq.run.scoring import interval
 
 DEEP = "steps=400 algo.warmup=200 algo.batch_size=16"
@@ -47,6 +47,13 @@ def leaves(observation, name="obs"):
         ("MountainCar-v0", "algo=lsvi features=fourier steps=1000 algo.horizon=9"),
         ("MountainCar-v0", "algo=linear_q features=rbf steps=2000"),
         ("CartPole-v1", "algo=linear_q algo.lr=0.01 steps=500"),
+        ("Sum-v0", f"algo=c51 loss.atoms=5 env.history=3 {DEEP}"),
+        ("Assorted-v0", f"net.factored=true env.history=2 {DEEP}"),
+        ("Pictures-v0", f"env.history=3 {DEEP}"),
+        (
+            "MountainCar-v0",
+            "algo=lsvi features=one_hot env.history=2 features.bins=4 steps=1000 algo.horizon=9",
+        ),
         ("valueq/TwoState-v0", "algo=linear_q steps=50"),
     ],
 )
@@ -57,34 +64,43 @@ def test_onnx_plays_like_the_policy(cli, env, words):
     policy, session = valueq.load(run, trust=True), onnxruntime.InferenceSession("my policy.onnx")
     world = gym.make(env)
     observation, info = world.reset(seed=0)
+    start = {
+        each.name: np.zeros([1, *each.shape[1:]], np.float32)
+        for each in session.get_inputs()
+        if each.name == "history"
+    }
+    carried = start
     for step in range(9):
-        inputs, mask = leaves(observation), info.get("action_mask")
+        inputs, mask = leaves(observation) | carried, info.get("action_mask")
         if "horizon" in words:
             inputs["step"] = np.array([step])
         if mask is not None:
-            flags = np.outer(*mask) if isinstance(mask, tuple) else mask
+            combine = np.append if "factored" in words else np.outer
+            flags = combine(*mask) if isinstance(mask, tuple) else mask
             inputs["mask"] = flags.reshape(1, -1).astype(bool)
-        (action,), (q,) = session.run(None, inputs)
+        (action,), (q,), *history = session.run(None, inputs)
+        carried = dict(zip(start, history, strict=True))
         np.testing.assert_allclose(q, policy.q_values(observation, step), rtol=1e-3, atol=1e-4)
         np.testing.assert_array_equal(action, policy.act(observation, mask, step))
         observation, _, terminated, truncated, info = world.step(
             action if action.ndim else int(action)
         )
         if terminated or truncated:
-            observation, info = world.reset()
+            (observation, info), carried = world.reset(), start
+            policy.reset()
     batch = {name: array.repeat(5, axis=0) for name, array in inputs.items() if name != "mask"}
     assert len(session.run(["action"], batch)[0]) == 5
     for name in (name for name, array in batch.items() if array.dtype.kind == "f"):
         batch[name][0] = np.nan
-        actions, q = session.run(None, batch)
-        assert not (actions[0] >= policy.spaces.actions.table.min()).any()
+        actions, q, *_ = session.run(None, batch)
+        assert not (actions[0] >= policy.spaces.actions.components.values.min()).any()
         assert np.isnan(q).any(axis=1).tolist() == [True, False, False, False, False]
 
 
 def test_an_export_that_disagrees_is_not_written(cli, monkeypatch):
-    run, traced = train("algo=value_iteration env=FrozenLake-v1"), export.traced
+    run, traced = train("algo=value_iteration env=FrozenLake-v1"), deployed.traced
     monkeypatch.setattr(
-        export, "traced", lambda q: traced(type(q)(q.features, q.q[:, ::-1].copy()))
+        deployed, "traced", lambda q: traced(type(q)(q.features, q.q[:, ::-1].copy()))
     )
     status, _, err = cli("export", run, "wrong.onnx")
     assert (status, "disagrees" in err) == (1, True)

@@ -23,6 +23,7 @@ from valueq.run.process import Interrupted
 
 BRIEF = "steps=1000 eval.episodes=2 eval.every=0 eval.max_steps=20"
 DEEP = "algo.warmup=150 algo.batch_size=16"
+HEADS = "env=Sum-v0 +env.kwargs={sizes:[2,7,4,6],masks:flat,length:7}"
 STACK = "env.wrappers=[{_target_:gymnasium.wrappers.FrameStackObservation,stack_size:3}]"
 
 
@@ -73,6 +74,16 @@ def test_every_algorithm_resumes_exactly(algo):
     "words",
     [
         f"{DEEP} buffer=prioritized buffer.capacity=300 target=polyak algo.n_step=3",
+        f"{DEEP} {HEADS} algo=c51 loss.atoms=5 buffer=prioritized algo.n_step=2 bonus=icm",
+        f"{DEEP} {HEADS} algo=qrdqn loss.atoms=3 net.dueling=true engine=torch",
+        f"{DEEP} {HEADS} algo=twin_dqn env.num_envs=2 env.vector=subprocess env.history=2",
+        f"{DEEP} {HEADS} algo=bootstrapped_dqn algo.members=2",
+        f"{DEEP} {HEADS} algo=model_based_dqn env.history=2",
+        f"{HEADS} algo=residual_gradient",
+        f"{HEADS} algo=pqn env.num_envs=3 env.history=3",
+        f"{DEEP} env=Pictures-v0 env.history=3 buffer.capacity=90 bonus=rnd",
+        "algo=sarsa env=Recall-v0 env.history=3 bonus=count",
+        "algo=lsvi env=Recall-v0 env.history=2 algo.horizon=6",
         f"{DEEP} env=LunarLander-v3 explore=boltzmann",
         f"{DEEP} env=Taxi-v4 algo.train_every=3 algo.gradient_steps=2 env.num_envs=4",
         f"{DEEP} env.num_envs=3 env.vector=subprocess",

@@ -6,6 +6,7 @@ from gymnasium import spaces
 
 from valueq import UsageError
 from valueq.spaces import Actions, Observations, Spaces
+from valueq.spaces.components import Components
 from valueq.spaces.observations import BadObservation
 
 NESTED = spaces.Dict(
@@ -56,7 +57,7 @@ def test_a_bad_observation_is_named(space, observation, cause):
     ],
 )
 def test_indexes_decode_to_the_environments_own_actions(space, bins, expected):
-    actions = Actions(space, bins)
+    actions = Actions(Components(space, bins))
     decoded = [actions.decode(index) for index in range(actions.count)]
     assert np.array(decoded).tolist() == expected
     assert all(action in space for action in decoded)
@@ -64,15 +65,16 @@ def test_indexes_decode_to_the_environments_own_actions(space, bins, expected):
 
 def test_a_mask_for_each_component_combines():
     legal = np.zeros(6, bool)
-    Actions(spaces.MultiDiscrete([2, 3])).write_mask(([0, 1], [1, 0, 1]), legal)
+    Actions(Components(spaces.MultiDiscrete([2, 3]))).write_mask(([0, 1], [1, 0, 1]), legal)
     assert legal.tolist() == [False, False, False, True, False, True]
 
 
 def test_spaces_survive_json():
-    original = Spaces(NESTED, spaces.Box(np.float32([-1, 0]), np.float32([1, 5])), 3)
+    box = spaces.Box(np.float32([-1, 0]), np.float32([1, 5]))
+    original = Spaces(NESTED, Actions(Components(box, 3)))
     restored = Spaces.restore(json.loads(json.dumps(original.describe())))
     assert list(restored.observations.space.items()) == list(NESTED.items())
-    np.testing.assert_array_equal(restored.actions.table, original.actions.table)
+    assert restored.actions.components.values.tolist() == [-1, 0, 1, 0, 2.5, 5]
 
 
 @pytest.mark.parametrize(

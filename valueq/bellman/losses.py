@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from valueq.bellman.targets import NO_ACTION, best_action
+from valueq.bellman.factored import best_choices, share_among_chosen
+from valueq.bellman.targets import NO_ACTION
 from valueq.compiled import Array, kernel
 
 
@@ -35,13 +36,10 @@ def td_loss(
     return total / rows, gradient, values, errors
 
 
-@kernel
-def through_targets(gradient: Array, discount: Array, next_q: Array, legal: Array) -> Array:
+def through_targets(
+    gradient: Array, discount: Array, next_q: Array, legal: Array, heads: Array
+) -> Array:
     """Returns dL/dQ(s', .) from dL/dQ(s, .): -discount times it, at the greedy next action."""
-    next_gradient = np.zeros(next_q.shape, next_q.dtype)
-    for row in range(len(next_q)):
-        action = best_action(next_q[row], legal[row])
-        if action != NO_ACTION:
-            for grad in gradient[row]:
-                next_gradient[row, action] -= discount[row] * grad
-    return next_gradient
+    choices = best_choices(next_q, legal, heads)
+    passed = -discount * gradient.sum(axis=1) * (choices.min(axis=1) != NO_ACTION)
+    return share_among_chosen(passed[:, None].astype(next_q.dtype), choices, heads)

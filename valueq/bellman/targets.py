@@ -60,22 +60,16 @@ def expected_targets(reward: Array, discount: Array, probs: Array, values: Array
 
 @kernel
 def lambda_targets(
-    reward: Array,
-    discount: Array,
-    ended: Array,
-    env_index: Array,
-    next_q: Array,
-    legal: Array,
-    decay: float,
+    one_step: Array, reward: Array, discount: Array, ended: Array, env_index: Array, decay: float
 ) -> Array:
     """Returns Peng's Q(lambda) targets, G = r + discount * ((1 - lambda) max Q(s', .) + lambda G').
 
     `decay` is lambda. Rows are in time order, with the parallel environments mixed. The last step
-    of an episode, or of an environment's rows, takes the one-step target.
+    of an episode, or of an environment's rows, takes its `one_step` target.
     """
     targets, later = np.empty(len(reward)), np.full(env_index.max() + 1, np.nan)
     for row in range(len(reward) - 1, -1, -1):
-        target = td_target(reward[row], discount[row], next_q[row], next_q[row], legal[row])
+        target = one_step[row]
         if not ended[row] and not np.isnan(later[env_index[row]]):
             target += decay * (reward[row] + discount[row] * later[env_index[row]] - target)
         targets[row] = later[env_index[row]] = target

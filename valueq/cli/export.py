@@ -21,9 +21,9 @@ def main(arguments: list[str]) -> None:
     from valueq.run.scoring import open_policy, wrappers_of
 
     policy = open_policy(options.run, given.get("which", "final"), given.get("trust", False))
-    inputs = export(policy, options.file)
+    inputs, outputs = export(policy, options.file)
     print(f"Wrote {options.file}, and checked it against the policy.")
-    print(f"Inputs:  {', '.join(inputs)}\nOutputs: action, q_values")
+    print(f"Inputs:  {', '.join(inputs)}\nOutputs: {', '.join(outputs)}")
     if wrappers := wrappers_of(policy, options.run):
         print(
             f"The file leaves out these wrappers: {', '.join(wrappers)}. It takes observations as "

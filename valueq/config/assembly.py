@@ -25,12 +25,15 @@ class Assembly:
     3. what the run provides, such as `spaces` and `clock`;
     4. the section of that name, built in turn;
     5. the `algo` section, if the argument has no default.
+
+    A part that is named in `adapters` is handed on as that function returns it.
     """
 
     config: Config
     seed: int
     provided: dict[str, Callable[[], Any]]
     parts: dict[str, Any] = field(default_factory=dict)
+    adapters: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
     _algo_keys_used: set[str] = field(default_factory=lambda: {"_target_"})
 
     def generator(self, name: str) -> np.random.Generator:
@@ -69,7 +72,7 @@ class Assembly:
             elif key == "rng":
                 arguments[key] = self.generator(name)
             elif key in self.provided or _names_a_part(self.config.get(key)):
-                arguments[key] = self.part(key)
+                arguments[key] = self.adapters.get(key, lambda part: part)(self.part(key))
             elif parameter.default is parameter.empty and parameter.kind not in _VARIADIC:
                 arguments[key] = self.from_algo(key, kind, name)
         return factory(**arguments)

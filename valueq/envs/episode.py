@@ -14,7 +14,8 @@ from valueq.envs.generators import PrivateGenerators, space_generators
 from valueq.envs.wrappers import Tap, as_number, is_stock, mask_method
 from valueq.errors import RunError
 from valueq.spaces import Spaces
-from valueq.spaces.actions import MASK_KEY, BadMask, holds_mask
+from valueq.spaces.history import Memory
+from valueq.spaces.masks import MASK_KEY, BadMask, holds_mask
 from valueq.spaces.observations import BadObservation
 from valueq.transitions import CUT, TERMINATED
 
@@ -38,6 +39,15 @@ class Episode:
     from before its reset and its actions, and restoring it plays them again.
     """
 
+    # Python reads over 30 attributes slowly without slots.
+    __slots__ = (
+        "_actions", "_bare", "_first_action", "_label", "_legal_row", "_masked", "_memory",
+        "_note", "_obs_numbers", "_obs_row", "_other_masks", "_plain_shape", "_private", "_reset",
+        "_space_generators", "_spaces", "_start", "_step", "_tap", "_time", "_write_observation",
+        "env", "horizon", "info", "legal", "length", "number", "obs", "observation", "score",
+        "seed",
+    )  # fmt: skip
+
     def __init__(
         self,
         env: gym.Env,
@@ -56,16 +66,18 @@ class Episode:
         self.info: dict[str, Any] = {}
         self.horizon = spaces.observations.horizon
         self._spaces = spaces
-        self._time = spaces.observations.columns(self.obs[0])[-1:]
         self._label = label
-        self._obs_row, self._legal_row = self.obs[0], self.legal[0]
+        self._memory = memory = spaces.history and Memory(spaces.history, self.obs[0])
+        self._obs_row, self._legal_row = memory.newest if memory else self.obs[0], self.legal[0]
+        self._time = spaces.single.columns(self._obs_row)[-1:]
         self._obs_numbers, is_short = self._obs_row.data, len(self._obs_row) <= SHORT_VECTOR
         self._plain_shape = spaces.observations.float_vector_shape if is_short else None
-        self._write_observation = spaces.observations.write
+        self._write_observation = spaces.single.write
         self._first_action = spaces.actions.first
         self._private = generators
         self._start: Recording = dict.fromkeys(_GENERATORS)  # As they were before the reset.
         self._actions = array("i")
+        self._note: Any = self._actions.extend if spaces.actions.factored else self._actions.append
         self.use(env)
 
     def use(self, env: gym.Env) -> None:
@@ -117,12 +129,13 @@ class Episode:
             self.observation, self.info = self._reset(seed=seed)
         except Exception as error:
             raise self._failure(f"the environment's reset raised {error!r}") from error
-        self._read(ended=0)
+        self._read(None, ended=0)
 
-    def step(self, action: int) -> tuple[float, int]:
-        """Returns the reward, and 0, CUT or TERMINATED."""
+    def step(self, action: Any) -> tuple[float, int]:
+        """Takes an index, or a list with one for each head. Returns the reward, and 0, CUT or
+        TERMINATED."""
         self.length += 1
-        self._actions.append(action)
+        self._note(action)
         step, first = self._step, self._first_action
         try:
             decoded = self._spaces.actions.decode(action) if first is None else first + action
@@ -147,14 +160,14 @@ class Episode:
             row[...] = obs  # The commonest case needs none of `_read` but its check.
             if not self._masked and math.isfinite(sum(self._obs_numbers)):
                 return reward, ended
-        self._read(ended)
+        self._read(action, ended)
         return reward, ended
 
     def state(self) -> Recording:
         return {
             "number": self.number,
             **self._start,
-            "actions": np.array(self._actions),
+            "actions": np.array(self._actions).reshape(-1, *self._spaces.actions.shape),
             "obs": self.obs.copy(),
             "score": self.score,
         }
@@ -182,13 +195,14 @@ class Episode:
         ended = 0
         for action in recording["actions"].tolist():
             # An environment with state of its own may end early, or mask an action that it allowed.
-            if ended or not self._legal_row[action] or not go_on():
+            taken = self._spaces.actions.heads[:-1] + action
+            if ended or not self._legal_row[taken].all() or not go_on():
                 return False
             _, ended = self.step(action)
         return np.array_equal(self.obs, recording["obs"]) and bool(ended) == ("ended" in recording)
 
-    def _read(self, ended: int) -> None:
-        """Writes the newest observation and mask into the rows."""
+    def _read(self, action: Any, ended: int) -> None:
+        """Writes into the rows the observation and mask that followed an action, or a reset."""
         if self.horizon:
             self._time[0] = min(self.length, self.horizon - 1)
         try:
@@ -197,14 +211,16 @@ class Episode:
                 self._spaces.actions.write_mask(self.info.get(MASK_KEY), self._legal_row)
                 if self._other_masks and ended != TERMINATED:
                     self._apply_other_masks()
-                if not ended and 1 not in self._legal_row.tobytes():
+                if not ended and not self._spaces.actions.allows_any(self._legal_row):
                     raise BadMask(
                         "the action mask allows no action (1 or True marks a legal one), though "
                         "the episode has not ended"
                     )
             self._write_observation(self.observation, self._obs_row)
         except (BadObservation, BadMask) as error:
-            raise self._failure(str(error)) from None
+            raise self._failure(str(error)) from error
+        if self._memory:
+            self._memory.advance(action)
 
     def _mask_readers(self) -> list[Callable[[], Any]]:
         """Returns a function for each mask that the environment gives outside `info`."""

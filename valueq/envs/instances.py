@@ -17,6 +17,7 @@ from valueq.envs.making import EnvRecipe
 from valueq.envs.wrappers import Tap, is_plain, is_stock, wrappers_of
 from valueq.errors import RunError, UsageError
 from valueq.spaces import Spaces
+from valueq.spaces.masks import JointMask
 
 log = logging.getLogger("valueq")
 
@@ -92,6 +93,15 @@ class Instances:
                 raise _running_statistics(spaces.wrappers)
         self.release()
 
+    def masks_jointly(self, factored: Spaces) -> bool:
+        """Plays a few steps to see whether masks have a flag for each combination."""
+        try:
+            if not self.is_stock:
+                _play(self.first, factored, seed=0)
+        except RunError as error:  # Training will meet any other fault, and say when it came.
+            return isinstance(error.__cause__, JointMask)
+        return False
+
     def _can_replace(self) -> bool:
         """Returns whether a new instance can be made once this one is closed. If not, keeps it."""
         first = self.first
@@ -166,12 +176,14 @@ def _play(
 ) -> list[tuple[bytes, float, int]]:
     """Returns what random actions bring in an episode's first steps: by default, for a while."""
     episode, rng = Episode(env, spaces, "trial", seed), np.random.default_rng(seed)
+    actions = spaces.actions
     with generators.seeded(seed):
         episode.reset()
         after_reset()
         seen = [(episode.obs.tobytes(), 0.0, 0)]
         for _ in _for_a_while(FEWEST_STEPS, MOST_STEPS) if steps is None else range(steps):
-            reward, ended = episode.step(int(rng.choice(np.flatnonzero(episode.legal))))
+            action = actions.best(rng.random(actions.count), episode.legal[0])
+            reward, ended = episode.step(action)
             seen.append((episode.obs.tobytes(), reward, ended))
             if ended:
                 break

@@ -14,7 +14,7 @@ from valueq.envs.generators import seed_spaces, seeded
 from valueq.envs.wrappers import FrameSkip, wrappers_of
 from valueq.errors import UsageError, missing_extra, suggestion
 from valueq.settings import Count, Size, locate
-from valueq.spaces import Spaces
+from valueq.spaces import Actions, Spaces
 
 # Namespace of the id -> the extra that brings it, and the module that registers it.
 _REGISTERED_BY_EXTRAS = {"ALE": ("atari", "ale_py"), "MinAtar": ("minatar", "minatar.gym")}
@@ -34,6 +34,7 @@ class EnvRecipe:
     clip_rewards: bool = False
     max_episode_steps: Count | None = None
     action_bins: Size | None = None
+    history: Count = 1
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[dict[str, Any] | str] = field(default_factory=list)
 
@@ -81,8 +82,9 @@ class EnvRecipe:
         except UsageError:
             raise
         except Exception as error:
-            if isinstance(error, gym.error.DependencyNotInstalled) and "box2d" in str(error):
-                raise missing_extra(self.id, "box2d") from error
+            for extra in ("box2d", "mujoco"):
+                if isinstance(error, gym.error.DependencyNotInstalled) and extra in str(error):
+                    raise missing_extra(self.id, extra) from error
             raise UsageError(
                 f"Could not make {self.id}: {type(error).__name__}: {error}"
             ) from error
@@ -95,15 +97,13 @@ class EnvRecipe:
                 self.spec().id, self.num_envs, "vector_entry_point", **self.kwargs | limit
             )
 
-    def spaces_of(self, env: gym.Env, horizon: int | None) -> Spaces:
+    def spaces_of(self, env: gym.Env, actions: Actions, horizon: int | None) -> Spaces:
         """Returns the spaces of an instance, as a policy sees them."""
         wrappers = wrappers_of(env)[::-1]
         stacks = (each for each in wrappers if isinstance(each, gym.wrappers.FrameStackObservation))
         frames = next((each.stack_size for each in stacks), 1)
         names = [type(each).__name__ for each in wrappers]
-        return Spaces(
-            env.observation_space, env.action_space, self.action_bins, horizon, names, frames
-        )
+        return Spaces(env.observation_space, actions, horizon, self.history, names, frames)
 
 
 def _find_spec(env_id: str) -> EnvSpec:

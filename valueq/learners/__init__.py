@@ -16,6 +16,7 @@ Report = dict[str, Any]
 class Learner(ABC):
     # The attributes that a checkpoint holds.
     STATE: ClassVar[tuple[str, ...]] = ()
+    FACTORS: ClassVar[bool] = False  # Whether it takes actions with a head for each component.
     need: Need = "transitions"
     wants_episode_ends = False  # Whether `learn` must be called as soon as an episode ends.
     updates = 0

@@ -56,13 +56,16 @@ class ParallelQ(Learner):
         "online", "calibration", "tally", "rng", "updates", "records", "filled", "recent",
         "learned_from",
     )  # fmt: skip
+    FACTORS = True
 
     def update(self, rollout: Transitions) -> None:
         """Regresses Q onto the lambda-returns of one rollout, a batch at a time."""
         rewards = rollout.reward + self.bonus.rewards(rollout) if self.bonus else rollout.reward
         next_q = in_batches(self.online, rollout.next_obs)
-        targets = lambda_targets(rewards, rollout.discount, rollout.ended, rollout.env_index,
-                                 next_q, rollout.next_legal, self.trace_decay)  # fmt: skip
+        one_step = self.loss.targets(rewards, rollout.discount, next_q, next_q, rollout.next_legal)
+        targets = lambda_targets(
+            one_step, rewards, rollout.discount, rollout.ended, rollout.env_index, self.trace_decay
+        )
         batch, weights, lr = self.batch, np.ones(len(self.batch)), self.learning_rate()
         whole_batches = len(rollout) - len(rollout) % len(batch)
         for _ in range(self.epochs):

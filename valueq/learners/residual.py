@@ -36,7 +36,8 @@ class ResidualQ(GradientQ):
         here, there = both[: len(slots)], both[len(slots) :]
         loss, gradient, q, errors, priorities = self.loss(here, batch.action, targets, weights)
         self.tally.add(loss, q, errors, self.updates + 1)
-        next_gradient = through_targets(gradient, batch.discount, there, batch.next_legal)
+        heads = self.spaces.actions.heads
+        next_gradient = through_targets(gradient, batch.discount, there, batch.next_legal, heads)
         online.backward(np.concatenate([gradient, next_gradient]))
         online.apply_gradient(self.lr_now, self.max_grad_norm)
         if self.buffer.reprioritize:

@@ -46,8 +46,10 @@ class Dynamics:
         for column in np.flatnonzero(observations.classes):
             self.classes[column] = slice(width, width + observations.classes[column])
             width = self.classes[column].stop
-        extras = [Discrete(count) for count in (observations.horizon, actions.count) if count]
-        self.pairs = Spaces(Tuple([observations.space, *extras]), actions.space, actions.bins)
+        extras = [
+            Discrete(size) for size in (observations.horizon, *np.diff(actions.heads)) if size
+        ]
+        self.pairs = Spaces(Tuple([observations.space, *extras]), actions)
         neural = Neural(self.pairs, self.rng, self.compute, self.hidden)
         self.net = neural.build_engine(outputs=width)
         self.spread, self.variance = np.zeros(gaussians), np.ones(gaussians)
@@ -89,7 +91,7 @@ class Dynamics:
 
 
 def _pairs(batch: Transitions) -> Array:
-    return np.concatenate([batch.obs, batch.action[:, None]], axis=1, dtype=np.float32)
+    return np.hstack([batch.obs, batch.action.reshape(len(batch), -1)], dtype=np.float32)
 
 
 def _outcomes(batch: Transitions) -> tuple[Array, Array, Array, Array, Array]:

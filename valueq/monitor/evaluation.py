@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 import gymnasium as gym
 import numpy as np
 
-from valueq.bellman.targets import best_action
 from valueq.envs.episode import Episode
 from valueq.envs.generators import seeded
 from valueq.qfunctions import QFunction
@@ -87,7 +86,7 @@ class Evaluator:
             limit = (env.spec and env.spec.max_episode_steps) or self.spaces.observations.horizon
             score = Score(self.seed, self.max_steps or limit or STEPS_WITHOUT_TIME_LIMIT)
             episode = Episode(env, self.spaces, "evaluation", self.seed)
-            obs, legal = episode.obs, episode.legal[0]
+            obs, legal, best = episode.obs, episode.legal[0], self.spaces.actions.best
             next_line = time.monotonic() + SECONDS_BETWEEN_LINES
             while episode.number < episodes and not (stop_if_cut and score.cut):
                 episode.reset()
@@ -95,7 +94,7 @@ class Evaluator:
                 while not ended and episode.length < score.max_steps:
                     if watch:
                         watch(episode)
-                    _, ended = episode.step(best_action(q.values(obs)[0], legal))
+                    _, ended = episode.step(best(q.values(obs)[0], legal))
                     if (now := time.monotonic()) >= next_line:
                         next_line = now + SECONDS_BETWEEN_LINES
                         log.info(

@@ -49,6 +49,7 @@ class Neural:
     dueling: bool = False
     noisy: bool = False
     action_input: bool = False
+    factored: bool | Literal["auto"] = False  # The run reads this, and `spaces` has the outcome.
     normalize: bool = True
     conv: Convolutions | None = None
     encoder: dict[str, Any] | None = None
@@ -148,7 +149,7 @@ class Neural:
             raise UsageError(f"The network does not fit images of shape {shape}: {error}") from None
 
 
-_NOT_SAVED = ("spaces", "rng", "compute", "noisy")
+_NOT_SAVED = ("spaces", "rng", "compute", "noisy", "factored")
 SAVED_SETTINGS = [field.name for field in fields(Neural) if field.name not in _NOT_SAVED]
 
 

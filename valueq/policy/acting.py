@@ -5,37 +5,53 @@ from typing import Any
 
 import numpy as np
 
-from valueq.bellman.targets import NO_ACTION, best_action
+from valueq.bellman.targets import NO_ACTION
 from valueq.compiled import Array
 from valueq.qfunctions import QFunction
 from valueq.spaces import Spaces
-from valueq.spaces.actions import MASK_KEY, holds_mask
+from valueq.spaces.history import Memory
+from valueq.spaces.masks import MASK_KEY, holds_mask
 
 
 class Policy:
-    """Acts greedily on a Q-function. Its methods may be called from several threads."""
+    """Acts greedily on a Q-function. Its methods may be called from several threads.
+
+    With a history, it remembers what `act` has seen and done since the last `reset`.
+    """
 
     def __init__(self, spaces: Spaces, q: QFunction) -> None:
         self.spaces = spaces
         self.q = q
         self._obs = spaces.observations.zeros(1)
-        self._row = self._obs[0]
+        self._memory = spaces.history and Memory(spaces.history, self._obs[0])
+        self._row = self._memory.newest if self._memory else self._obs[0]
+        self._last_obs = self._obs.copy()
+        self._last_action: Any = None
         self._all_legal = np.ones(spaces.actions.count, np.bool_)
-        self._reads_mask = holds_mask(spaces.observations.space)
-        self._lock = threading.Lock()
+        self._reads_mask = holds_mask(spaces.single.space)
+        self._lock = threading.RLock()
+
+    def reset(self) -> None:
+        """Begins an episode. Only a policy with a history needs this."""
+        with self._lock:
+            self._last_action = None
 
     def q_values(self, obs: Any, step: int = 0) -> Array:
         """Returns each action's value, in the environment's units, for a raw observation.
 
+        With factored heads, these are the values of each component's choices, end to end.
         `step` is the time within the episode, which only a finite-horizon policy depends on.
         """
-        observations = self.spaces.observations
+        single = self.spaces.single
         with self._lock:
-            observations.write(obs, self._row)
-            if observations.horizon:
-                if step not in range(observations.horizon):
-                    raise ValueError(f"step must be from 0 to {observations.horizon - 1}: {step}")
-                observations.columns(self._row)[-1] = step
+            single.write(obs, self._row)
+            if single.horizon:
+                if step not in range(single.horizon):
+                    raise ValueError(f"step must be from 0 to {single.horizon - 1}: {step}")
+                single.columns(self._row)[-1] = step
+            if self._memory:
+                self._obs[:] = self._last_obs
+                self._memory.advance(self._last_action)
             return self.q.values(self._obs)[0]
 
     def act(self, obs: Any, mask: Any = None, step: int = 0) -> Any:
@@ -43,11 +59,15 @@ class Policy:
 
         An action is legal if `mask` allows it, and so does any `obs["action_mask"]`.
         """
-        actions, values = self.spaces.actions, self.q_values(obs, step)
-        legal = self._all_legal if mask is None else actions.legal(mask)
-        if self._reads_mask:
-            legal = legal & actions.legal(obs[MASK_KEY])
-        index = best_action(values, legal)
-        if index == NO_ACTION:
-            raise ValueError("the action mask allows no action")
-        return actions.decode(index)
+        actions = self.spaces.actions
+        with self._lock:
+            values = self.q_values(obs, step)
+            legal = self._all_legal if mask is None else actions.legal(mask)
+            if self._reads_mask:
+                legal = legal & actions.legal(obs[MASK_KEY])
+            action = actions.best(values, legal)
+            if action == NO_ACTION:
+                raise ValueError("the action mask allows no action")
+            if self._memory:
+                self._last_obs[:], self._last_action = self._obs, action
+        return actions.decode(action)

@@ -14,13 +14,12 @@ from valueq.policy import saving
 from valueq.policy.acting import Policy
 from valueq.qfunctions import QFunction
 from valueq.settings import Size, checked
-from valueq.spaces import Spaces
+from valueq.spaces import Spaces, observations
 from valueq.storage import read_arrays, write_arrays
 
 Which = Literal["final", "best"]
 FILE_NAMES = {"final": "policy.safetensors", "best": "best.safetensors"}
-# The most numbers in one observation and in one action. A frame of 1920 x 1080 x 3 fits.
-MOST_NUMBERS = {"observations": 2**23, "actions": 1024}
+MOST_NUMBERS = {"observations": observations.MOST_NUMBERS, "actions": 1024}
 MOST_AXES = 32
 
 
@@ -110,9 +109,9 @@ def _restored(spaces: Spaces, description: dict[str, Any], weights: dict[str, An
 
 def _values_somewhere(spaces: Spaces, q: QFunction) -> np.ndarray:
     """Returns Q at the observation nearest to zero, and raises unless its shape is right."""
-    observations = spaces.observations
-    obs = observations.zeros(1)
-    observations.columns(obs)[:] = np.clip(0, observations.low, observations.high)
+    rows = spaces.observations
+    obs = rows.zeros(1)
+    rows.columns(obs)[:] = np.clip(0, rows.low, rows.high)
     values = np.asarray(q.values(obs))
     if values.shape != (wanted := (1, spaces.actions.count)):
         raise ValueError(f"values(obs) gives the shape {values.shape} for one row, not {wanted}")
@@ -121,8 +120,8 @@ def _values_somewhere(spaces: Spaces, q: QFunction) -> np.ndarray:
 
 def _require_modest(description: dict[str, Any]) -> None:
     """Refuses described spaces whose bounds alone would take much time or memory to build."""
-    for key in ("horizon", "action_bins"):
-        checked(f"A policy's {key}", description[key], Size | None)
+    for key in ("horizon", "action_bins", "action_levels", "history"):
+        checked(f"A policy's {key}", description.get(key), Size | None)
     for key, most in MOST_NUMBERS.items():
         if sum(map(_numbers_in, _mappings(description[key]))) > most:
             raise UsageError(

@@ -1,7 +1,7 @@
 """Q(s, a) = phi(s) . weights[:, a], in float64, trained by plain gradient descent."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class LinearQ:
         self.weights = weights
         self.unitless = False  # Whether it has been learning without any reward to give a unit.
         self._timed = bool(features.spaces.observations.horizon)
+        # Q is the mean of the heads, so each must move this much further for `lr` to mean the same.
+        self._heads = len(features.spaces.actions.heads) - 1
 
     @classmethod
     def zeros(cls, features: Features, outputs: int) -> Self:
@@ -56,7 +58,7 @@ class LinearQ:
             whole = np.zeros_like(self.weights)
             accumulate(*self._encoded, self._gradient, 1.0, whole)
             lr /= max(float(np.linalg.norm(whole)) / max_norm, 1)
-        accumulate(*self._encoded, self._gradient, -lr, self.weights)
+        accumulate(*self._encoded, self._gradient, -lr * self._heads, self.weights)
 
     def copy(self) -> Self:
         return type(self)(self.features, self.weights.copy())
@@ -84,6 +86,7 @@ class Linear:
 
     features: Features
     initial: list[Finite] | None = None
+    factored: bool | Literal["auto"] = False  # The run reads this, and the spaces have the outcome.
 
     def build(self, readout: Readout = PLAIN, outputs: int | None = None) -> LinearQ:
         if readout != PLAIN:

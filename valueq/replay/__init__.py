@@ -9,6 +9,7 @@ import numpy as np
 from valueq.compiled import Array
 from valueq.errors import RunError
 from valueq.replay.frames import FrameRing
+from valueq.replay.histories import HistoryRing
 from valueq.replay.ring import Ring
 from valueq.settings import Count
 from valueq.spaces import Spaces
@@ -31,8 +32,9 @@ class Replay:
     reprioritize: ClassVar[Callable[..., None] | None] = None
 
     def __post_init__(self) -> None:
-        kind = FrameRing if self.spaces.observations.images else Ring
-        self.ring = kind(self.spaces, self.capacity, self.copies)
+        spaces = self.spaces
+        kind = HistoryRing if spaces.history else FrameRing if spaces.single.images else Ring
+        self.ring: Ring = kind(spaces, self.capacity, self.copies)
 
     def sample(self, count: int) -> tuple[Array, Array]:
         """Returns `count` slots below len(ring), and the importance weight of each."""

@@ -1,23 +1,21 @@
 """Storage for image observations, which holds each frame once."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
 
 from valueq.compiled import Array, kernel
-from valueq.replay.ring import NONE, Ring
+from valueq.replay.ring import NONE, LeanRing
 from valueq.spaces import Spaces
-from valueq.transitions import Transitions, record_type
+from valueq.transitions import Transitions
 
-CALIBRATION_SAMPLES = 1000
 # Frames that would take more of a GPU's free memory than this stay in the host's.
 DEVICE_SHARE = 0.7
 
 
-class FrameRing(Ring):
+class FrameRing(LeanRing):
     """Each step keeps only the newest frame of its next observation, and a link to the step
     before. An episode's first observation has no step before it, and is kept in `first_obs`.
 
@@ -25,13 +23,13 @@ class FrameRing(Ring):
     and otherwise one frame. A step that breaks the pattern is found on arrival and kept whole too.
     """
 
-    STATE = (*Ring.STATE, "frames", "before", "chain", "first_obs", "whole_next_obs")
-    GROWING = (*Ring.GROWING, "frames", "before")
+    STATE = (*LeanRing.STATE, "frames", "before", "chain", "first_obs", "whole_next_obs")
+    GROWING = (*LeanRing.GROWING, "frames", "before")
 
     def __init__(self, spaces: Spaces, capacity: int, copies: int = 1) -> None:
         self.depth = spaces.stacked_frames
         self.frame_bytes = spaces.observations.width // self.depth
-        super().__init__(spaces, capacity, copies)
+        super().__init__(spaces, capacity, copies, self.frame_bytes + 8)
         # The oldest steps look back past the ring's end. Copies may skip turns, hence the 2.
         self.span = capacity + 2 * (self.depth + 1) * copies
         self.frames: Any = np.zeros((self.span, self.frame_bytes), np.uint8)
@@ -40,13 +38,6 @@ class FrameRing(Ring):
         self.first_obs: dict[int, Array] = {}  # By step; one frame, if all are alike.
         self.whole_next_obs: dict[int, Array] = {}  # By step, where next_obs is no shift of obs.
         self._placed: Callable[[Array], Any] = np.asarray
-        self._lean: dict[int, Transitions] = {}
-
-    def _record_type(self) -> np.dtype:
-        return record_type(self.spaces, with_observations=False)
-
-    def _extra_bytes(self) -> int:
-        return self.frame_bytes + 8
 
     def keep_frames_on(self, device: Any) -> None:
         """Moves the storage to a device if it fits, so that a batch's observations come as tensors
@@ -61,15 +52,12 @@ class FrameRing(Ring):
             self._placed = functools.partial(torch.tensor, device=device)
 
     def filled(self) -> Transitions:
-        """Returns an even sample that has the largest reward: all would not fit in memory."""
-        slots = np.arange(0, len(self), math.ceil(len(self) / CALIBRATION_SAMPLES))
-        slots[0] = np.abs(self.stored.reward[: len(self)]).argmax()
-        sample = self.batch(slots)
+        sample = super().filled()
         if not isinstance(self.frames, np.ndarray):
             sample.obs = cast(Any, sample.obs).numpy(force=True)
         return sample
 
-    def add(self, block: Transitions) -> None:
+    def _add_observations(self, block: Transitions) -> None:
         size = self.frame_bytes
         kinds = _link(self.before, self.chain, self.added, size, block.obs, block.next_obs,
                       block.env_index, block.ended)  # fmt: skip
@@ -85,22 +73,17 @@ class FrameRing(Ring):
                 ).copy()
             if is_unshifted:
                 self.whole_next_obs[step] = block.next_obs[row].reshape(self.depth, -1).copy()
-        super().add(_transfer(block, self._lean_block(len(block))))
 
     def cut_episodes(self) -> None:
         super().cut_episodes()
         self.chain.fill(NONE)
 
-    def read(self, slots: Array, n_step: int, batch: Transitions) -> Transitions:
-        lean = super().read(slots, n_step, self._lean_block(len(slots)))
-        _transfer(lean, batch)
-        last = batch.last_slots = lean.last_slots
-        obs, next_obs = self._stacks(slots, after=False), self._stacks(last, after=True)
+    def _read_observations(self, slots: Array, batch: Transitions) -> None:
+        obs, next_obs = self._stacks(slots, after=False), self._stacks(batch.last_slots, after=True)
         if isinstance(obs, np.ndarray):
             batch.obs[:], batch.next_obs[:] = obs, next_obs
         else:
             batch.obs, batch.next_obs = obs, next_obs
-        return batch
 
     def _stacks(self, slots: Array, after: bool) -> Any:
         """Returns the observation before, or after, the step in each slot."""
@@ -113,17 +96,6 @@ class FrameRing(Ring):
             if step in self.whole_next_obs:
                 stacks[row] = self._placed(self.whole_next_obs[step])
         return stacks.reshape(len(slots), -1)
-
-    def _lean_block(self, count: int) -> Transitions:
-        if count not in self._lean:
-            self._lean[count] = Transitions(np.zeros(count, self.records.dtype))
-        return self._lean[count]
-
-
-def _transfer(source: Transitions, destination: Transitions) -> Transitions:
-    for name in ("reward", "discount", "action", "env_index", "next_legal", "ended"):
-        getattr(destination, name)[:] = getattr(source, name)
-    return destination
 
 
 @kernel

@@ -1,5 +1,7 @@
 """Storage for the newest transitions, which reads them back as n-step transitions."""
 
+import math
+from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +12,7 @@ from valueq.spaces import Spaces
 from valueq.transitions import Transitions, record_type
 
 NONE = -1
+CALIBRATION_SAMPLES = 1000
 
 
 class Ring:
@@ -22,12 +25,15 @@ class Ring:
     STATE: ClassVar[tuple[str, ...]] = ("added", "records", "following", "open_steps")
     GROWING: ClassVar[tuple[str, ...]] = ("records", "following")
 
-    def __init__(self, spaces: Spaces, capacity: int, copies: int = 1) -> None:
+    def __init__(
+        self, spaces: Spaces, capacity: int, copies: int = 1, bytes_apart: int = 0
+    ) -> None:
+        """A subclass that keeps the observations itself gives their `bytes_apart` for each step."""
         self.spaces = spaces
         self.capacity = capacity
         self.added = 0
-        record = self._record_type()
-        require_memory("buffer.capacity", capacity, record.itemsize + 4 + self._extra_bytes())
+        record = record_type(spaces, with_observations=not bytes_apart)
+        require_memory("buffer.capacity", capacity, record.itemsize + 4 + bytes_apart)
         self.records = np.zeros(capacity, record)
         self.stored = Transitions(self.records)
         self.following = np.zeros(capacity, np.int32)
@@ -37,12 +43,6 @@ class Ring:
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
-
-    def _record_type(self) -> np.dtype:
-        return record_type(self.spaces)
-
-    def _extra_bytes(self) -> int:
-        return 0
 
     def keep_frames_on(self, device: object) -> None:
         """Does nothing, since small observations cost less to send than to gather on a device."""
@@ -74,6 +74,62 @@ class Ring:
                                      batch.reward, batch.discount)  # fmt: skip
             _copy_outcomes(stored.bytes, batch.last_slots, self._outcome_offset, batch.bytes)
         return batch
+
+
+class LeanRing(Ring, ABC):
+    """A ring whose records hold no observations. A subclass keeps those in less memory."""
+
+    def __init__(self, spaces: Spaces, capacity: int, copies: int, bytes_apart: int) -> None:
+        super().__init__(spaces, capacity, copies, bytes_apart)
+        whole, lean = record_type(spaces), self.records.dtype
+        assert whole.fields and lean.fields
+        # The sizes in bytes of the fields before the observations and after, and their gap.
+        self._layout = lean.fields["obs"][1], spaces.actions.count + 1
+        self._gap = whole.fields["next_legal"][1] - lean.fields["next_legal"][1]
+        self._lean: dict[int, Transitions] = {}
+
+    @abstractmethod
+    def _add_observations(self, block: Transitions) -> None:
+        """Keeps those of a block whose first step is number `added`."""
+
+    @abstractmethod
+    def _read_observations(self, slots: Array, batch: Transitions) -> None:
+        """Gives the batch those from before `slots`, and from after its `last_slots`."""
+
+    def filled(self) -> Transitions:
+        """Returns an even sample that has the largest reward: all would not fit in memory."""
+        slots = np.arange(0, len(self), math.ceil(len(self) / CALIBRATION_SAMPLES))
+        slots[0] = np.abs(self.stored.reward[: len(self)]).argmax()
+        return self.batch(slots)
+
+    def add(self, block: Transitions) -> None:
+        self._add_observations(block)
+        lean = self._lean_block(len(block))
+        _copy_around(block.bytes, lean.bytes, *self._layout, self._gap, 0)
+        super().add(lean)
+
+    def read(self, slots: Array, n_step: int, batch: Transitions) -> Transitions:
+        lean = super().read(slots, n_step, self._lean_block(len(slots)))
+        _copy_around(lean.bytes, batch.bytes, *self._layout, 0, self._gap)
+        batch.last_slots = lean.last_slots
+        self._read_observations(slots, batch)
+        return batch
+
+    def _lean_block(self, count: int) -> Transitions:
+        if count not in self._lean:
+            self._lean[count] = Transitions(np.zeros(count, self.records.dtype))
+        return self._lean[count]
+
+
+@kernel
+def _copy_around(
+    source: Array, destination: Array, head: int, tail: int, source_gap: int, destination_gap: int
+) -> None:
+    """Copies each record's first `head` bytes, and the `tail` bytes that follow its gap."""
+    for row in range(len(source)):
+        _copy(source[row, :head], destination[row])
+        after = source[row, head + source_gap :]
+        _copy(after[:tail], destination[row, head + destination_gap :])
 
 
 @kernel

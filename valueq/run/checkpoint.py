@@ -114,8 +114,8 @@ class Checkpoint:
         old, new = Spaces.restore(header["spaces"] or self.spaces.describe()), self.spaces
         spaces = [
             f"the {name} space was {getattr(old, part).space} and is now {getattr(new, part).space}"
-            for name, part in (("observation", "observations"), ("action", "actions"))
-            if old.describe()[part] != new.describe()[part]
+            for name, part in (("observation", "single"), ("action", "actions"))
+            if old.describe()[f"{name}s"] != new.describe()[f"{name}s"]
         ]
         shapes = [
             f"{path} had shape {tuple(shape)} and now has {tuple(self.fresh.shapes[path])}"

@@ -4,7 +4,7 @@ import logging
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,13 +18,15 @@ from valueq.envs.instances import Instances
 from valueq.envs.making import EnvRecipe
 from valueq.errors import UsageError
 from valueq.learners import Learner
-from valueq.machine import Compute
+from valueq.learners.factored import FactoredExploration, FactoredLoss
+from valueq.machine import Compute, require_memory
 from valueq.mdp.problem import Problem
 from valueq.monitor.evaluation import EvalSettings, Evaluator
 from valueq.monitor.exact import GroundTruth
 from valueq.monitor.monitor import Monitor, Tracker
 from valueq.qfunctions.features import OneHot, Scaled
 from valueq.rewards import RewardSizes
+from valueq.run.actions import settle_actions
 from valueq.settings import Count, CountOrZero, Seed, Share, Size, checked
 from valueq.sources import Source
 from valueq.spaces.grid import MOST_CELLS
@@ -41,6 +43,8 @@ _RUN_SETTINGS: dict[str, Any] = {
     "log_every": Count | None,
 }
 _RUN_SECTIONS = {"choices", "env", "eval", "checkpoint"}
+# About how many whole observations a run holds in its blocks, batches and samples.
+_ROWS_OUTSIDE_REPLAY = 4096
 
 
 @dataclass
@@ -76,7 +80,14 @@ class Parts:
         self.gamma = assembly.from_algo("gamma", Share)
         self.instances = Instances(self.recipe, settings["seed"])
         cleanup.callback(self.instances.close)
-        self.spaces = self.recipe.spaces_of(self.env, horizon)
+        actions = settle_actions(self.config, self.instances, self.recipe.action_bins)
+        self.spaces = self.recipe.spaces_of(self.env, actions, horizon)
+        if actions.factored:
+            assembly.adapters["loss"] = partial(FactoredLoss, actions=actions)
+            assembly.adapters["explore"] = partial(FactoredExploration, actions=actions)
+        if history := self.spaces.history:
+            frame_bytes = history.frame_width * self.spaces.single.dtype.itemsize
+            require_memory("env.history", history.length, frame_bytes * _ROWS_OUTSIDE_REPLAY)
         for name in self.spaces.observations.texts:
             log.info(f"The {name} is text, so the policy does without it.")
         self.instances.examine(self.spaces)
@@ -116,6 +127,11 @@ class Parts:
     @cached_property
     def problem(self) -> Problem:
         """The known model. Raises UsageError if there is none."""
+        if self.spaces.history or self.spaces.actions.factored:
+            raise UsageError(
+                "This works on the model's own states and actions. Remove env.history and "
+                "net.factored, or use a method that plays episodes, such as algo=q_learning."
+            )
         try:
             with self.instances.fresh() as env:
                 mdp = model_of(env)

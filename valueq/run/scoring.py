@@ -16,10 +16,10 @@ from valueq.policy.acting import Policy
 from valueq.run.folder import CONFIG, read_config
 from valueq.run.parts import find_modules_in_working_directory
 from valueq.settings import Count, Seed, checked
+from valueq.spaces.description import describe
 from valueq.storage import replacing
 
 MOST_FRAMES = 10_000
-_SPACES = ("observations", "actions", "action_bins")
 
 
 def score_run(
@@ -38,8 +38,9 @@ def score_run(
     with ExitStack() as cleanup:
         make = recipe.factory(config["seed"], **{"render_mode": "rgb_array"} if video else {})
         env = cleanup.enter_context(make(0))
-        now = recipe.spaces_of(env, policy.spaces.observations.horizon)
-        if any(now.describe()[key] != policy.spaces.describe()[key] for key in _SPACES):
+        trained_on = policy.spaces.single.space, policy.spaces.actions.space
+        now = env.observation_space, env.action_space
+        if [*map(describe, now)] != [*map(describe, trained_on)]:
             raise UsageError(f"The spaces of {recipe.id} have changed since this run was trained.")
         watch = cleanup.enter_context(_recording(Path(str(video)), env)) if video else None
         evaluator = Evaluator(

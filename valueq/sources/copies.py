@@ -72,7 +72,7 @@ class Lockstep(Copies):
             private = None if is_known else generators.PrivateGenerators(own_seed)
             episode = Episode(env, spaces, "training", own_seed, rows, private)
             self.episodes[first_index + row] = episode
-        self._precision = Precision(spaces.observations)
+        self._precision = Precision(spaces.single)
         # For so many turns more, valueq is still finding out how the environment behaves.
         self._trial_turns = 0 if is_known else math.ceil(SAMPLE_SIZES[-1] / len(envs))
         self._kept_generators: dict[int, list[str]] = {}

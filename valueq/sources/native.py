@@ -14,7 +14,7 @@ from valueq.envs.wrappers import layers_of, mask_method
 from valueq.errors import RunError, UsageError
 from valueq.sources.copies import Copies
 from valueq.spaces import Spaces
-from valueq.spaces.actions import MASK_KEY, BadMask
+from valueq.spaces.masks import MASK_KEY, BadMask
 from valueq.spaces.resolution import Precision
 from valueq.transitions import TERMINATED, Actor, Transitions, discounts_by_ending
 
@@ -31,11 +31,11 @@ def vector_form(recipe: EnvRecipe, env: gym.Env, spaces: Spaces) -> gym.vector.V
         and not (recipe.wrappers or spaces.wrappers)
         and isinstance(observations.space, gym.spaces.Box)
         and observations.space.shape == (observations.width,)
-        and isinstance(spaces.actions.space, gym.spaces.Discrete)
+        and spaces.actions.first is not None
     ):
         raise UsageError(
             "It needs an environment with a vector entry point, flat Box observations, Discrete "
-            "actions, and no wrappers or horizon."
+            "actions, and no wrappers, horizon, history or factored heads."
         )
     vector = recipe.make_native()
     if isinstance(vector, gym.vector.SyncVectorEnv) or (
@@ -65,7 +65,7 @@ class Native(Copies):
         self.obs, self.legal = blank_rows(spaces, envs.num_envs)
         self.scores, self.lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs, int)
         self.playing = np.ones(envs.num_envs, bool)
-        self._actions = spaces.actions.table
+        self._actions = spaces.actions.components.values.astype(spaces.actions.space.dtype)
         self._discounts = np.array(discounts_by_ending(gamma))
         self._turn = Transitions.zeros(envs.num_envs, spaces)
         self._turn.env_index[:] = np.arange(envs.num_envs)

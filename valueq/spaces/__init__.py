@@ -5,8 +5,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from valueq.spaces.actions import Actions
+from valueq.spaces.actions import Actions, FactoredActions
+from valueq.spaces.components import Components
 from valueq.spaces.description import describe, restore
+from valueq.spaces.history import History
 from valueq.spaces.observations import Observations
 
 __all__ = ["Actions", "Observations", "Spaces"]
@@ -15,41 +17,54 @@ __all__ = ["Actions", "Observations", "Spaces"]
 class Spaces:
     """What a policy sees and what it can do.
 
+    `single` is one observation of the environment's. `observations` is what a Q-function takes:
+    the same, or with a `history`, several and the actions between them.
     `wrappers` names those that lie between the policy and the environment, innermost first.
     """
 
     def __init__(
         self,
         observation_space: gym.Space,
-        action_space: gym.Space,
-        action_bins: int | None = None,
+        actions: gym.Space | Actions,
         horizon: int | None = None,
+        history: int = 1,
         wrappers: Sequence[str] = (),
         stacked_frames: int = 1,
     ) -> None:
         self.wrappers = list(wrappers)
-        self.observations = Observations(observation_space, horizon)
-        self.actions = Actions(action_space, action_bins)
+        self.single = single = Observations(observation_space, horizon)
+        self.actions = actions if isinstance(actions, Actions) else Actions(Components(actions))
+        self.history = History(single, self.actions, history) if history > 1 else None
+        self.observations = self.history.rows if self.history else single
         # How many frames an observation stacks on its first axis, for replay to store each once.
-        first = self.observations.fields[0]
-        is_alone = first.size * first.dtype.itemsize == self.observations.width
+        first = single.fields[0]
+        is_alone = first.size * first.dtype.itemsize == single.width
         is_stack = first.is_image and is_alone and first.shape[0] == stacked_frames
         self.stacked_frames = stacked_frames if is_stack else 1
 
     def describe(self) -> dict[str, Any]:
+        components = self.actions.components
+        where_they_apply = {
+            "action_levels": components.levels,
+            "factored": self.actions.factored,
+            "history": self.history and self.history.length,
+            "wrappers": self.wrappers,
+        }
         return {
-            "observations": describe(self.observations.space),
-            "actions": describe(self.actions.space),
-            "action_bins": self.actions.bins,
-            "horizon": self.observations.horizon,
-        } | ({"wrappers": self.wrappers} if self.wrappers else {})
+            "observations": describe(self.single.space),
+            "actions": describe(components.space),
+            "action_bins": components.bins,
+            "horizon": self.single.horizon,
+        } | {key: value for key, value in where_they_apply.items() if value}
 
     @classmethod
     def restore(cls, description: dict[str, Any]) -> "Spaces":
+        bins, levels = description["action_bins"], description.get("action_levels")
+        components = Components(restore(description["actions"]), bins, levels)
         return cls(
             restore(description["observations"]),
-            restore(description["actions"]),
-            description["action_bins"],
+            (FactoredActions if description.get("factored") else Actions)(components),
             description["horizon"],
+            description.get("history", 1),
             description.get("wrappers", ()),
         )

@@ -23,13 +23,18 @@ def bounds(observations: Observations, low: Bounds, high: Bounds) -> tuple[Array
     """Returns the low and high ends of each column: those given, or else the space's own."""
     if observations.images:
         raise UsageError("Tables and linear features cannot hold images. Use algo=ddqn.")
-    width = observations.own_size
+    width, times = observations.repeats
     lows, highs = (
-        own[:width] if given is None else np.array(given, float)
-        for own, given in ((observations.low, low), (observations.high, high))
+        own[: observations.own_size].copy() for own in (observations.low, observations.high)
     )
-    if lows.shape != (width,) or highs.shape != (width,) or (lows > highs).any():
-        raise UsageError(f"features.low and features.high need {width} numbers each, low first.")
+    mistake = UsageError(f"features.low and features.high need {width} numbers each, low first.")
+    for ends, given in ((lows, low), (highs, high)):
+        if given is not None:
+            if len(given) != width:
+                raise mistake
+            ends[: width * times] = np.tile(given, times)
+    if (lows > highs).any():
+        raise mistake
     if not (np.maximum(-lows, highs) < LARGEST_REAL_BOUND).all():
         raise UsageError(
             "Some observations are unbounded, so they cannot be cut into cells or scaled. Give "
@@ -68,9 +73,10 @@ class Grid:
         self.sizes = self.axes[:, BINS].astype(np.int64)
         self.count = math.prod(self.sizes.tolist())
         if self.count > MOST_CELLS:
+            smaller = "a shorter env.history" if observations.repeats[1] > 1 else "fewer bins"
             raise UsageError(
                 f"These observations make about 1e{math.log10(self.count):.0f} cells, and a table "
-                f"takes up to {MOST_CELLS:,}. Use fewer bins, algo=linear_q or algo=ddqn."
+                f"takes up to {MOST_CELLS:,}. Use {smaller}, algo=linear_q or algo=ddqn."
             )
 
     def cells(self, obs: Array) -> Array:

@@ -11,6 +11,8 @@ from valueq.spaces.description import Path, is_text, leaves
 
 # Up to here, float32 holds every whole number.
 MOST_CLASSES = 2**24
+# The most numbers in one observation. A frame of 1920 x 1080 x 3 fits.
+MOST_NUMBERS = 2**23
 # Larger bounds stand for "unbounded", and say nothing about the scale.
 LARGEST_REAL_BOUND = 1e9
 # The shortest side of an image: with channels, and for a plain matrix of bytes.
@@ -125,6 +127,7 @@ class Observations:
             field.place = slice(self.size, self.size + field.size)
             self.size = field.place.stop
         self.own_size = self.size - bool(horizon)
+        self.repeats = self.own_size, 1  # In a history, its first so many columns come so often.
         sizes = [field.size for field in columns]
         self.low = np.concatenate([[], *(field.low for field in columns)])
         self.high = np.concatenate([[], *(field.high for field in columns)])

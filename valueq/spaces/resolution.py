@@ -6,7 +6,7 @@ import numpy as np
 
 from valueq.compiled import Array
 from valueq.errors import RunError
-from valueq.spaces.grid import Bounds
+from valueq.spaces.grid import Bounds, bounds
 from valueq.spaces.observations import Observations
 
 # The numbers of observations after which they are judged: early, for short runs, and then again.
@@ -74,8 +74,8 @@ class Range:
         self.observations = observations
         own = slice(observations.own_size)
         lows, highs = observations.low[own], observations.high[own]
-        span = np.subtract(highs if high is None else high, lows if low is None else low)
-        slack = np.where(observations.whole[own], 0, SLACK * span)
+        used_lows, used_highs = bounds(observations, low, high)
+        slack = np.where(observations.whole[own], 0, SLACK * (used_highs - used_lows))
         self.lowest = np.float32(lows - slack if low is None else -np.inf)
         self.highest = np.float32(highs + slack if high is None else np.inf)
 

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -70,7 +71,7 @@ class Prediction(Novelty):
         spaces = self.pixels.spaces
         if inputs:
             numbers = Box(-np.inf, np.inf, (inputs,))
-            spaces = Spaces(numbers, spaces.actions.space, spaces.actions.bins)
+            spaces = Spaces(numbers, spaces.actions)
         neural = Neural(spaces, self.rng, self.compute, self.hidden)
         net = neural.build_engine(outputs=outputs, input_gradient=input_gradient)
         if spaces.observations.images:
@@ -154,8 +155,10 @@ class ICM(Prediction):
         count = len(batch)
         obs = self.pixels.whiten(np.concatenate([batch.obs, batch.next_obs]))
         here, there = np.split(self.encoder.forward(obs), 2)
-        grad = softmax(self.inverse.forward(np.hstack([here, there]))).astype(np.float32)
-        grad[np.arange(count), batch.action] -= 1
+        grad = self.inverse.forward(np.hstack([here, there]))
+        for first, end in pairwise(self.spaces.actions.heads):
+            grad[:, first:end] = softmax(np.ascontiguousarray(grad[:, first:end]))
+        grad[self._taken(batch)] -= 1
         self.inverse.backward(grad / count)
         self.inverse.apply_gradient(self.lr)
         self.encoder.backward(np.vstack(np.hsplit(self.inverse.input_gradient(), 2)))
@@ -168,8 +171,12 @@ class ICM(Prediction):
     def _with_actions(self, features: Array, batch: Transitions) -> Array:
         inputs = np.zeros((len(features), self.width + self.spaces.actions.count), np.float32)
         inputs[:, : self.width] = features
-        inputs[np.arange(len(features)), self.width + batch.action] = 1
+        inputs[:, self.width :][self._taken(batch)] = 1
         return inputs
+
+    def _taken(self, batch: Transitions) -> tuple[Array, Array]:
+        """Returns the index, into an array of (rows, actions), of the actions that were taken."""
+        return np.arange(len(batch))[:, None], self.spaces.actions.outputs_of(batch.action)
 
 
 @torch.no_grad()

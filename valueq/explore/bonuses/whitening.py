@@ -29,7 +29,7 @@ class Pixels:
             shapes = ((1,) * (len(each.shape) == 2) + each.shape for each in raw.images)
             images = [Box(-np.inf, np.inf, shape) for shape in shapes]
             space = Tuple([*(field.space for field in raw.vectors), *images])
-            self.spaces = Spaces(space, spaces.actions.space, spaces.actions.bins, raw.horizon)
+            self.spaces = Spaces(space, spaces.actions, raw.horizon)
         self.count = 0
         self.means = [np.zeros(image.size) for image in raw.images]
         self.squares = [np.zeros(image.size) for image in raw.images]  # Summed, about the means.

@@ -38,7 +38,9 @@ def follow(page, cli):
     return commands
 
 
-@pytest.mark.parametrize("page", ["coming-from.md", "resuming.md", "sweeps.md"])
+@pytest.mark.parametrize(
+    "page", ["actions-and-memory.md", "coming-from.md", "resuming.md", "sweeps.md"]
+)
 def test_the_examples_run(cli, page):
     follow(page, cli)
     assert list(Path().rglob("result.json"))

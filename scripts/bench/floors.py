@@ -10,7 +10,7 @@ import time
 import timeit
 from collections import Counter
 
-import gymnasium as gym
+import cheap  # noqa: F401  Registers its environments.
 import numpy as np
 from others import bare
 from scipy import sparse
@@ -30,29 +30,6 @@ from valueq.run.training import Training
 # Adam reads the weights, the gradient and two moments, and writes three of them.
 ADAM_PASSES = 7
 BARE_STEPS = 20_000
-
-
-class Wide(gym.Env):
-    """1,000 features at next to no cost, so that it hides none of valueq's."""
-
-    observation_space = gym.spaces.Box(-np.inf, np.inf, (1000,))
-    table = np.random.default_rng(0).standard_normal((5000, 1000), np.float32) / 32
-
-    def __init__(self, actions=100):
-        self.action_space = gym.spaces.Discrete(actions)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.state = int(self.np_random.integers(len(self.table)))
-        return self.table[self.state], {}
-
-    def step(self, action):
-        reward = self.table.item(self.state, action)
-        self.state = (31 * self.state + action + 1) % len(self.table)
-        return self.table[self.state], reward, False, False, {}
-
-
-gym.register("Wide-v0", Wide, max_episode_steps=200)
 
 
 def fastest(call) -> float:

@@ -1,6 +1,7 @@
 """Ways to measure. Each runs a fresh process, and returns a figure of which less is better."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -25,7 +26,8 @@ class Measure:
 
 
 def python(folder: Path, *arguments: str) -> str:
-    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
+    line, environment = [sys.executable, *arguments], os.environ | {"PYTHONPATH": str(HERE)}
+    done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{' '.join(arguments)} failed:\n{done.stderr}")
     return done.stdout
@@ -47,7 +49,8 @@ def seconds_of(folder: Path, *arguments: str) -> float:
 
 
 def _in_turn(folder: Path, runs: str) -> float:
-    return sum(seconds_of(folder, "-m", "valueq", "train", f"seed={n}") for n in range(int(runs)))
+    main_job = "-m", "valueq", "train", "algo=ddqn"
+    return sum(seconds_of(folder, *main_job, f"seed={n}") for n in range(int(runs)))
 
 
 def _with_report(folder: Path, *overrides: str) -> float:

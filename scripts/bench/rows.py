@@ -43,6 +43,18 @@ def tenfold(small: tuple[str, ...], large: tuple[str, ...]) -> Row:
     return Row(loop(*large), "a tenth", loop(*small))
 
 
+def components(count: int) -> Row:
+    def of(count: int) -> Measure:
+        return loop(*PLAIN, "env=cheap:Parts-v0", f"+env.kwargs.components={count}", "steps=30000")
+
+    return Row(of(count), "one component", of(1))
+
+
+def history(length: int, *task: str) -> Row:
+    return Row(loop(*PLAIN, *task, f"env.history={length}"), "none", loop(*PLAIN, *task))
+
+
+PLAIN = ("algo=ddqn", "tuned=none", "eval.every=0", "eval.episodes=1")
 PRIORITIZED = ("algo=ddqn", "buffer=prioritized", "target=polyak")
 RAINBOW = ("algo=rainbow", "loss=categorical")
 MAIN_JOB = command("train", "algo=ddqn", "env=CartPole-v1")
@@ -50,7 +62,7 @@ BRIEF_TABLE = ("algo=q_learning", "env=FrozenLake-v1", "steps=10", "eval.episode
 # Ten times narrow's steps, so the ratio of steps per second is ten times the printed one.
 PQN = loop("algo=pqn", "env=CartPole-v1", "steps=500000", "eval.every=0", "eval.episodes=1")
 RIDGE = ("algo=lsvi", "env=FrozenLake-v1", "features=fourier", "eval.every=0", "eval.episodes=1")
-ROOMS = ("env=valueq/Rooms-v0", "steps=50000", "eval.every=0", "eval.episodes=1")
+ROOMS = ("algo=ddqn", "env=valueq/Rooms-v0", "steps=50000", "eval.every=0", "eval.episodes=1")
 GRID = ("algo=dqn,ddqn", "buffer=uniform,prioritized", "target=hard,polyak", "seed=0,1,2,3,4")
 NARROW = tuple(WORK["narrow"].overrides())
 
@@ -78,7 +90,14 @@ ROWS = {
         )
         for name in ("pseudo_count", "rnd", "icm")
     },
-    "sweep": Row(command("train", "-m", "seed=range(8)"), "in turn", in_turn(8), cores=2),
+    "factored-12": components(12),
+    "factored-200": components(200),
+    "history-4": history(4, "env=Acrobot-v1", "steps=30000"),
+    "history-32": history(32, "env=cheap:Parts-v0", "+env.kwargs.components=1", "steps=30000"),
+    "history-images": history(4, "env=MinAtar/Freeway-v0", "steps=4000"),
+    "sweep": Row(
+        command("train", "-m", "algo=ddqn", "seed=range(8)"), "in turn", in_turn(8), cores=2
+    ),
     "sweep-report": Row(command_then_report(*GRID), cores=2),
     "report-500": Row(other("report", "500"), cores=2),
     "help": Row(command("--help")),

@@ -11,7 +11,7 @@ defaults:
   - features: null
   - net: null
   - loss: null
-  - algo: ddqn
+  - algo: auto
   # Any Gymnasium id will do; a file is needed only to give it settings.
   - optional env: CartPole-v1
   - optional tuned: ${algo}/${env}

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import many_parts  # noqa: F401
 import numpy as np
-import probes  # noqa: F401
+import probes
 
 from valueq import trainer
 from valueq.bellman.targets import best_action
@@ -41,7 +41,7 @@ except IndexError:
 for algo in [*catalog.options("algo"), *MORE]:
     words = f"env=FrozenLake8x8-v1 steps=200 algo={algo}".split()
     config = Composer().job(words).config
-    words += [f"algo.{key}={n}" for key, n in BRIEF.items() if (config["algo"].get(key) or 0) > n]
+    words += [f"algo.{key}={n}" for key, n in BRIEF.items() if probes.above(config["algo"], key, n)]
     for copies in (1, 37) if "explore" in config else (1,):
         print(*words, copies, flush=True)
         train([*words, f"env.num_envs={copies}"])

@@ -169,3 +169,11 @@ def Normalized(inputs):
 
 for probe in (Constant, Fork, Counter, Faulty, Film, Assorted, Forgetful):
     gym.register(f"{probe.__name__}-v0", probe)
+
+
+def above(settings, key, limit):
+    """Returns whether a config's section has that setting, with a number over the limit in
+    a brief run on vectors."""
+    value = settings.get(key)
+    value = {"batch_size": 128, "train_every": 2}[key] if value == "auto" else value
+    return value is not None and value > limit

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from probes import above
 
 import valueq
 from valueq import RunError, UsageError
@@ -94,8 +95,8 @@ def drawn(algo, seed):
     config, rng = Composer().job([f"algo={algo}", "env=Junction-v0"]).config, random.Random(seed)
     given = config["algo"]
     words = [f"algo={algo} env=Junction-v0 algo.gamma={GAMMA} steps=3000 eval.every=0"]
-    words += [f"algo.{key}={n}" for key, n in SHORT.items() if (given.get(key) or 0) > n]
-    words += ["algo.train_every=50"] * (given.get("train_every", 0) > 50)
+    words += [f"algo.{key}={n}" for key, n in SHORT.items() if above(given, key, n)]
+    words += ["algo.train_every=50"] * (above(given, "train_every", 50))
     words += ["algo.train_every=2"] * ("members" in given)
     words += ["algo.n_step=1"] * ("n_step" in given)  # Longer returns value the exploring policy.
     words += ["env.num_envs=4"] * ("rollout_length" in given)
@@ -151,9 +152,11 @@ OTHER_VALUES = {
     "strength": 50,
     "reward_scale": 30,
     "window": "newest",
+    "adam_epsilon": 0.1,
+    "final_n_step": 2,
     "activation": "tanh",
 }
-SWAPS = {"linear": "constant", "online": "target", "auto": 0.01}
+SWAPS = {"linear": "constant", "online": "target", "auto": 0.01, "recent": "returns"}
 # An exact or converged solution meets any of these limits, so changing one may change nothing.
 LIMITS = {"sweeps", "tolerance"}
 
@@ -206,6 +209,9 @@ def test_a_setting_changes_what_is_learned_or_is_refused(trained, seed):
         for key, value in config.get(name, {}).items()
         if key not in ("_target_", *LIMITS)
         and (key != "normalize" or "env=CartPole-v1" in words)  # Classes have no scale.
+        and (key != "centre_rewards" or "env=CartPole-v1" not in words)  # Its episodes terminate.
+        and key != "follow_scales"  # No scale shrinks in so brief a run.
+        and (key != "cut_returns" or config["algo"]["n_step"] > 1)
     ]
     for key, value in rng.sample(settings, min(len(settings), 3)):
         assert learned(trained, [*words, f"{key}={value}"]) != weights, f"{key}={value} in {words}"

@@ -19,7 +19,7 @@ def test_no_module_imports_itself_by_way_of_others():
 
 
 def test_no_code_can_branch_on_an_algorithms_name():
-    names = set(catalog.options("algo"))
+    names = set(catalog.options("algo")) - {"auto"}  # Many settings take that word as a value.
     for path in PACKAGE.rglob("*.py"):
         tree = ast.parse(path.read_text())
         found = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)} & names

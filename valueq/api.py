@@ -18,7 +18,7 @@ def train(
 ) -> Run:
     """Trains once, with `overrides` as on the command line. Returns the folder and the result.
 
-    As there, the default is ddqn on CartPole-v1.
+    As there, the default is auto on CartPole-v1.
     Raises UsageError for a mistake in the arguments, and RunError for a failure in training.
     """
     if isinstance(overrides, str):

@@ -4,6 +4,7 @@ defaults:
   - dqn
   - override /explore: greedy
 
+steps: 100_000
 algo:
   _target_: valueq.BootstrappedQ
   members: 10
@@ -12,6 +13,12 @@ algo:
   keep: 0.8 # the share of the data that each member learns from
   batch_size: 64
   train_every: 8
+  # The priors must keep their size beside the trained networks.
+  centre_rewards: false
+  follow_scales: false
+
+net:
+  weight_decay: 0.0
 
 target:
   period: 8

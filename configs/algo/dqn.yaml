@@ -8,14 +8,27 @@ defaults:
   - override /net: standard
   - override /loss: squared
 
+steps: 500_000
 algo:
   _target_: valueq.GradientQ
   gamma: 0.99
-  lr: 2.0e-3
+  lr: auto # 2e-3, or less with images
   lr_schedule: linear
   max_grad_norm: null # clipping mutes the rare large errors at the end of an episode
-  batch_size: 128
-  n_step: 1
+  batch_size: auto # 128, or 32 with images
   warmup: 1000
-  train_every: 2
+  train_every: auto # from 2 in a short run to 8 in a long one
   gradient_steps: 1
+  n_step: 1
+  final_n_step: null # if set, n moves to this over the first 80% of the run
+  cut_returns: false # true stops an n-step return before an exploratory action
+  # Learns Q less its constant part, in a task that never terminates.
+  centre_rewards: ${if_equal:${oc.select:loss._target_},valueq.Categorical,false,true}
+  follow_scales: true # lets the network's input and reward scales shrink, as well as grow
+
+net:
+  weight_decay: 0.06
+
+explore:
+  final: 0.02
+  fraction: 0.1

@@ -12,7 +12,10 @@ algo:
   batch_size: 1
   warmup: 0
   train_every: 1
+  centre_rewards: false
+  follow_scales: false
 
 explore:
   start: 0.1
   final: 0.01
+  fraction: 0.2

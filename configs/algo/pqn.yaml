@@ -19,3 +19,5 @@ algo:
   rollout_length: 32
   epochs: 3
   batch_size: 128
+  centre_rewards: false
+  follow_scales: false

@@ -18,4 +18,4 @@ buffer:
 # The noise explores. Without it, epsilon-greedy takes over.
 explore:
   start: ${if_equal:${oc.select:net.noisy},true,0.0,1.0}
-  final: ${if_equal:${oc.select:net.noisy},true,0.0,0.05}
+  final: ${if_equal:${oc.select:net.noisy},true,0.0,0.02}

@@ -1,3 +1,3 @@
 # Every stored transition is equally likely
 _target_: valueq.UniformReplay
-capacity: 100_000
+capacity: auto # 200,000, or as many as fit in 4 GB

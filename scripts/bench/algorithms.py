@@ -39,7 +39,7 @@ _FAMILIES = {
 INPUTS = dict.fromkeys(catalog.options("algo"), NETWORKS)
 INPUTS |= {algo: inputs for algos, inputs in _FAMILIES.items() for algo in algos}
 INPUTS["ddqn, a full buffer"] = [
-    f"{FULL_BUFFER} buffer={name}" for name in ("uniform", "prioritized")
+    f"{FULL_BUFFER} algo.train_every=2 buffer={name}" for name in ("uniform", "prioritized")
 ]
 
 

@@ -7,7 +7,7 @@ from statistics import median
 from measures import seconds_of
 
 CORE = "gymnasium, numba, numba.np.arraymath, torch"
-BRIEF = "tuned=none steps=1100 eval.episodes=1 eval.every=0"
+BRIEF = "algo=ddqn tuned=none steps=1100 eval.episodes=1 eval.every=0"
 RUNS = {
     "small": BRIEF,
     "large": f"{BRIEF} net.hidden=[1000,1000] buffer.capacity=1e6 algo.train_every=50",

@@ -55,7 +55,7 @@ def acting(who: str) -> float:
     else:
         import valueq
 
-        run = valueq.train(overrides=["tuned=none", "steps=1100", "net.layer_norm=false"])
+        run = valueq.train("ddqn", overrides=["tuned=none", "steps=1100", "net.layer_norm=false"])
         policy = valueq.load(run.dir)
         call = lambda: policy.act(observation)  # noqa: E731
     call()
@@ -95,7 +95,7 @@ def report(runs: str) -> float:
     """Seconds for the whole of `valueq report`, on copies of one full run in ten groups."""
     import valueq
 
-    first = valueq.train(overrides=["eval.episodes=1"])
+    first = valueq.train("ddqn", overrides=["eval.episodes=1"])
     config = (first.dir / "config.yaml").read_text()
     for number in range(int(runs)):
         folder = Path("runs", str(number))

@@ -62,7 +62,14 @@ BRIEF_TABLE = ("algo=q_learning", "env=FrozenLake-v1", "steps=10", "eval.episode
 # Ten times narrow's steps, so the ratio of steps per second is ten times the printed one.
 PQN = loop("algo=pqn", "env=CartPole-v1", "steps=500000", "eval.every=0", "eval.episodes=1")
 RIDGE = ("algo=lsvi", "env=FrozenLake-v1", "features=fourier", "eval.every=0", "eval.episodes=1")
-ROOMS = ("algo=ddqn", "env=valueq/Rooms-v0", "steps=50000", "eval.every=0", "eval.episodes=1")
+ROOMS = (
+    "algo=ddqn",
+    "env=valueq/Rooms-v0",
+    "steps=50000",
+    "algo.train_every=4",
+    "eval.every=0",
+    "eval.episodes=1",
+)
 GRID = ("algo=dqn,ddqn", "buffer=uniform,prioritized", "target=hard,polyak", "seed=0,1,2,3,4")
 NARROW = tuple(WORK["narrow"].overrides())
 

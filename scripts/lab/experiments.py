@@ -11,7 +11,13 @@ from panels import Bound, Curves, Values
 
 FIGURES = Path(__file__).parents[2] / "docs/figures"
 
-CARTPOLE, MOUNTAIN_CAR = "env=CartPole-v1 eval.episodes=20", "env=MountainCar-v0 eval.episodes=20"
+# The claims are about the textbook methods, so these go without the defaults' extra help.
+BARE = "net.weight_decay=0 algo.centre_rewards=false algo.follow_scales=false"
+CARTPOLE = "env=CartPole-v1 eval.episodes=20"
+MOUNTAIN_CAR = (
+    f"env=MountainCar-v0 eval.episodes=20 {BARE} steps=120000 algo.lr=4e-3 algo.train_every=4 "
+    "buffer.capacity=120000 explore.final=0.01 explore.fraction=0.02"
+)
 TWO_STATE = (
     "algo=linear_q env=valueq/TwoState-v0 source=draws algo.batch_size=2 algo.train_every=2 "
     "steps=200000 eval.episodes=1 log_every=500"
@@ -19,7 +25,10 @@ TWO_STATE = (
 A_SPLIT = "env=valueq/ASplit-v0 algo.lr=0.02 steps=20000 eval.episodes=1"
 GRADIENTS = {"Q-learning": "algo=linear_q", "residual gradient": "algo=residual_gradient"}
 DOUBLES = {name: f"algo={name}" for name in ("dqn", "twin_dqn", "ddqn")}
-SMALL_DQN = "steps=10000 algo.warmup=200 algo.batch_size=32 target.period=16 eval.episodes=1"
+SMALL_DQN = (
+    f"{BARE} steps=10000 algo.warmup=200 algo.batch_size=32 target.period=16 explore.final=0.05 "
+    "explore.fraction=0.2 eval.episodes=1"
+)
 GAMBLES = "env=valueq/MaximizationBias-v0"
 MANY_ACTIONS = (
     "env=valueq/RandomMDP-v0 +env.kwargs.states=30 +env.kwargs.actions=20 algo.gamma=0.9 "
@@ -82,12 +91,16 @@ EXPERIMENTS = {
     ],
     "chain": [chain.by_length, chain.river],
     "replay": [
-        Curves("CartPole", CARTPOLE, REPLAYS),
-        Curves("MountainCar", MOUNTAIN_CAR, REPLAYS),
+        Curves("CartPole", f"algo=ddqn {CARTPOLE}", REPLAYS),
+        Curves("MountainCar", f"algo=ddqn {MOUNTAIN_CAR} target.period=150", REPLAYS),
     ],
     "target": [
-        Curves("CartPole", CARTPOLE, TARGETS),
-        Curves("MountainCar", MOUNTAIN_CAR, TARGETS),
+        Curves("CartPole", f"algo=ddqn {CARTPOLE}", TARGETS),
+        Curves(
+            "MountainCar",
+            f"algo=ddqn {MOUNTAIN_CAR}",
+            {"hard": "target.period=150", "Polyak": "target=polyak target.tau=0.013"},
+        ),
     ],
     "rainbow": [
         Curves(
@@ -117,7 +130,9 @@ EXPERIMENTS = {
             {name: f"algo={name}" for name in ("dqn", "model_based_dqn")},
         ),
     ],
-    "first-run": [Curves("ddqn on CartPole-v1, 10 seeds", CARTPOLE, {"mean and 95% band": ""})],
+    "first-run": [
+        Curves("ddqn on CartPole-v1, 10 seeds", f"algo=ddqn {CARTPOLE}", {"mean and 95% band": ""})
+    ],
 }
 
 

@@ -36,14 +36,13 @@ def config_of(cli, *overrides):
         ("train env=123", "no environment 123"),
         ("train env=", "no environment"),
         ("train env=nowhere:Thing-v0", "No module named 'nowhere'"),
-        ("train env=Pendulum-v1", "continuous"),
         ("train +env.kwargs.gravity=3", "gravity"),
         ("train env.kwargs.gravity=3", "+env.kwargs.gravity=3"),
         ("train algo.gama=0.9", "Did you mean algo.gamma?"),
         ("train lr=0.1", "Did you mean algo.lr?"),
         ("train +algo.gama=0.9", "Did you mean algo.gamma?"),
         ("train +sed=1", "Did you mean seed?"),
-        ("train target=polyak target.period=5", "target.period is not a setting of target=polyak"),
+        ("train target=polyak target.period=5", "target.period is a setting of target=hard"),
         ("train buffer.alpha=0.5", "buffer=prioritized"),
         ("train algo.gamma=1.5", "algo.gamma must be a number from 0 to 1, not 1.5"),
         ("train algo.gamma=nan", "algo.gamma must be"),
@@ -85,13 +84,13 @@ def test_numbers_as_people_type_them(build, typed):
 
 
 def test_the_command_line_beats_the_preset_which_beats_the_defaults(cli):
-    assert config_of(cli, "tuned=none")["steps"] == 100_000
-    assert config_of(cli)["steps"] == 50_000
-    assert config_of(cli, "steps=7")["steps"] == 7
+    assert config_of(cli, "algo=ddqn", "tuned=none")["steps"] == 500_000
+    assert config_of(cli, "algo=ddqn")["steps"] == 50_000
+    assert config_of(cli, "algo=ddqn", "steps=7")["steps"] == 7
 
 
 def test_a_preset_gives_each_option_its_own_keys_only(cli):
-    assert config_of(cli, "target=polyak")["target"].keys() == {"_target_", "tau"}
+    assert config_of(cli, "algo=ddqn", "target=polyak")["target"].keys() == {"_target_", "tau"}
     assert config_of(cli, "explore=greedy")["explore"].keys() == {"_target_"}
 
 

@@ -34,12 +34,12 @@ def config_of(words):
 CASES = {
     "an algorithm replaces the built-in one": (
         {"algo/ddqn.yaml": GLOBAL + "defaults: [dqn]\nalgo: {gamma: 0.5}"},
-        "",
+        "algo=ddqn",
         {"algo.gamma": 0.5, "algo.warmup": 4000, "backup.picks": None},
     ),
     "a file extends the one that it replaces": (
         {"algo/ddqn.yaml": "defaults: [ddqn]\nn_step: 2"},
-        "",
+        "algo=ddqn",
         {"algo.n_step": 2, "backup.picks": "online"},
     ),
     "a preset replaces the built-in one": (
@@ -54,12 +54,12 @@ CASES = {
     ),
     "a part replaces the built-in one": (
         {"buffer/uniform.yaml": "defaults: [uniform]\ncapacity: 77"},
-        "",
+        "algo=ddqn",
         {"buffer.capacity": 77},
     ),
     "a short train.yaml": (
         {"train.yaml": "steps: 100_000\nalgo: {lr: 5e-1}"},
-        "",
+        "algo=ddqn",
         {"steps": 100_000, "algo.lr": 0.5, "algo.gamma": 0.995},
     ),
     "a short train.yaml that chooses": (
@@ -69,12 +69,12 @@ CASES = {
     ),
     "a copy of train.yaml counts where it was changed": (
         {"train.yaml": TRAIN.replace("episodes: 100", "episodes: 4")},
-        "env=ALE/Pong-v5",
+        "algo=ddqn env=ALE/Pong-v5",
         {"eval.episodes": 4, "steps": 10_000_000, "env.clip_rewards": True},
     ),
     "an env file beats the preset": (
         {"env/CartPole-v1.yaml": GLOBAL + "steps: 7\nalgo: {gamma: 0.5}"},
-        "",
+        "algo=ddqn",
         {"steps": 7, "algo.gamma": 0.5, "algo.warmup": 4000},
     ),
     "the user's preset and the command line beat it in turn": (
@@ -124,7 +124,7 @@ CASES = {
     ),
     "a game chosen in a file gets its namespace's settings": (
         {"train.yaml": "defaults: [override env: ALE/Pong-v5]"},
-        "",
+        "algo=ddqn",
         {"env.id": "ALE/Pong-v5", "tuned": "ddqn/ALE", "env.clip_rewards": True},
     ),
 }

@@ -18,6 +18,7 @@ import pytest
 import quirks
 import torch
 from gymnasium import spaces
+from probes import above
 
 import valueq
 from valueq.config import catalog
@@ -73,7 +74,7 @@ def test_the_score_is_a_plain_loops_over_the_saved_policy(algo):
     settings = Composer().job(words).config["algo"]
     words += ["steps=100", "eval.every=0", "eval.episodes=8"]
     words += ["algo.warmup=90"] * bool(settings.get("warmup"))
-    words += ["algo.train_every=50"] * (settings.get("train_every", 0) > 50)
+    words += ["algo.train_every=50"] * (above(settings, "train_every", 50))
     words += ["env.num_envs=2"] * ("rollout_length" in settings)
     run = valueq.train(overrides=words)
     env, score = gym.make("FrozenLake-v1", reward_schedule=(9, -2, -1)), run.result["eval"]

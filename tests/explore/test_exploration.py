@@ -26,7 +26,8 @@ def moves(parts, cells, actions=0):
 
 @pytest.mark.parametrize("name", BONUSES)
 def test_a_bonus_falls_with_visits_and_stays_high_for_the_unseen(build, name):
-    parts, rng = build(f"env=valueq/Rooms-v0 bonus={name}"), np.random.default_rng(0)
+    fading = "bonus.normalize=returns" * (name in ("rnd", "icm"))
+    parts, rng = build(f"env=valueq/Rooms-v0 bonus={name} {fading}"), np.random.default_rng(0)
     bonus, near, far = parts.learner.bonus, moves(parts, [[2, 2]]), moves(parts, [[2, 25]])
 
     def wander(steps):

@@ -101,3 +101,13 @@ def test_a_column_that_was_still_at_first_counts_the_same_in_any_unit(kind, jitt
     assert 3 * without_key < with_key < 100
     for unit in (2**-20, 2**20):
         np.testing.assert_allclose(novelties(unit), [without_key, with_key], rtol=1e-3)
+
+
+def test_by_recent_errors_the_bonus_averages_zero_and_does_not_fade():
+    bonus, rng = bonus_on(RND, spaces.Box(-9, 9, (2,))), np.random.default_rng(0)
+    bonus.normalize = "recent"
+    strange = steps(bonus, np.full((2, 2), 5.0))
+    for _ in range(3):
+        bonus.observe(steps(bonus, rng.normal(size=(10_000, 2))))
+        assert bonus.novelty(steps(bonus, rng.normal(size=(1000, 2)))).mean() == pytest.approx(0)
+        assert bonus.novelty(strange) > 0.3

@@ -85,7 +85,9 @@ def test_stored_pairs_survive_an_environment_that_rewrites_its_array(trained):
     assert stored.next_obs[:, 0].tolist() == [1, 2, 3, 4, 5] * 2
 
 
-@pytest.mark.parametrize("options", ["algo=dqn", "buffer=prioritized target=polyak loss=huber"])
+@pytest.mark.parametrize(
+    "options", ["algo=dqn", "algo=ddqn buffer=prioritized target=polyak loss=huber"]
+)
 def test_the_engines_agree_after_many_updates(trained, options):
     # Random actions and a smooth activation keep rounding from sending the two different ways.
     common = f"{CARTPOLE} explore.final=1 net.activation=tanh algo.lr=1e-3 {options}"

@@ -165,7 +165,7 @@ def test_heads_and_levels_suit_the_space(cli, caplog, words, outputs, said):
         (f"{JOINT_MASK}=[2,3] net.factored=true", "combinations", "each component"),
         (f"{JOINT_MASK}=[2,2] net.factored=true", "combinations", "each component"),
         (f"{JOINT_MASK}=[50,50,50]", "125,000", "each component"),
-        ("env=Sum-v0 algo=q_learning", "244,140,625", "algo=ddqn"),
+        ("env=Sum-v0 algo=q_learning", "244,140,625", "algo=auto"),
         ("env=Sum-v0 net.factored=false", "244,140,625", "net.factored=true"),
         ("env=Sum-v0 net.action_input=true", "as an input", "net.action_input=false"),
         ("net.factored=true backup._target_=many_parts.Timid", "Timid", "FACTORS = True"),

@@ -226,18 +226,18 @@ def test_an_npz_path_is_taken_as_typed(cli, monkeypatch, name):
 @pytest.mark.parametrize(
     ("words", "told"),
     [
-        ("algo=value_iteration env=CartPole-v1", "algo=q_learning or algo=ddqn"),
+        ("algo=value_iteration env=CartPole-v1", "algo=q_learning or algo=auto"),
         ("algo=value_iteration env=Taxi-v4 buffer=uniform", "remove buffer=uniform"),
         ("algo=value_iteration env=Taxi-v4 source=rollout", "source=iterations"),
         ("algo=value_iteration env=Taxi-v4 engine=torch", "this run has none"),
         ("algo=policy_iteration env=Taxi-v4 env.wrappers=[gymnasium.Wrapper]", "wrapper"),
         ("algo=fitted_vi env=Taxi-v4 algo.lr=0.1", "net=standard"),
         ("algo=value_iteration env=nowhere.npz", "no file"),
-        ("algo=q_learning env=MinAtar/Breakout-v0", "images. Use algo=ddqn"),
+        ("algo=q_learning env=MinAtar/Breakout-v0", "images. Use algo=auto"),
         ("algo=q_learning env=CartPole-v1", "features.low"),
         ("algo=q_learning env=Taxi-v4 features=tile", "algo=linear_q"),
         ("algo=q_learning env=Taxi-v4 features.bins=5", "discrete already"),
-        ("algo=ddqn features=tile", "net=linear"),
+        ("algo=auto features=tile", "net=linear"),
         ("algo=lsvi env=Taxi-v4 bonus=count", "remove bonus=count"),
     ],
 )

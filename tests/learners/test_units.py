@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from probes import above
 
 from valueq.bellman.softmax import softmax
 from valueq.config import catalog
@@ -68,7 +69,7 @@ def test_rewards_in_another_unit_give_the_same_policy(trained, algo):
     words = f"env=Ring-v0 steps=1200 algo={algo}"
     config = Composer().job(words.split()).config
     given, dithers = config["algo"], "fraction" in config.get("explore", {})
-    words += "".join(f" algo.{key}={n}" for key, n in BRIEF.items() if (given.get(key) or 0) > n)
+    words += "".join(f" algo.{key}={n}" for key, n in BRIEF.items() if above(given, key, n))
     words += " env.num_envs=4" * ("rollout_length" in given) + " explore.fraction=1" * dithers
     plain, *others = (
         trained(f"{words} +env.kwargs.scale={scale}")

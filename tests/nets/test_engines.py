@@ -436,3 +436,34 @@ def test_building_leaves_the_callers_generator_alone():
     before = torch.get_rng_state()
     neural().build()
     assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("choice", ENGINES)
+def test_weight_decay_and_epsilon_are_adamws_and_spare_the_head_and_the_biases(choice):
+    engine = neural(choice, [8, 5], layer_norm=True, weight_decay=0.7, adam_epsilon=0.01).build()
+    module, obs = copy.deepcopy(engine.network), experience(9).obs
+    hidden = [module.layers[0].weight, module.layers[3].weight]
+    others = [each for each in module.parameters() if not any(each is one for one in hidden)]
+    groups = [{"params": hidden, "weight_decay": 0.7}, {"params": others, "weight_decay": 0}]
+    adamw = torch.optim.AdamW(groups, lr=0.05, eps=0.01)
+    for _ in range(5):
+        engine.backward(engine.forward(obs))
+        engine.apply_gradient(0.05)
+        adamw.zero_grad()
+        (module(torch.tensor(obs)) ** 2 / 2).sum().backward()
+        adamw.step()
+    for ours, theirs in zip(engine.parameters, module.parameters(), strict=True):
+        np.testing.assert_allclose(ours.detach(), theirs.detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("may_shrink", [False, True])
+def test_scales_that_shrink_keep_the_values(may_shrink):
+    engine, calm = neural().build(), experience(200, reward=0.5, seed=3)
+    engine.calibrate(experience(200, reward=40))
+    calm.obs[:, 1] = 100 + (calm.obs[:, 1] - 100) / 10
+    before, gains = engine.values(calm.obs), engine.network.inputs.scales[1].clone()
+    engine.calibrate(calm, may_shrink=may_shrink)
+    assert engine.network.unit == (0.5 if may_shrink else 40)
+    growth = engine.network.inputs.scales[1, 1:3] / gains[1:3]
+    np.testing.assert_allclose(growth, [10 if may_shrink else 1, 1], rtol=0.4)
+    np.testing.assert_allclose(engine.values(calm.obs), before, rtol=1e-3)

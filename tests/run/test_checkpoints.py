@@ -207,11 +207,11 @@ def test_resume_follows_a_model_file_that_moved_but_not_one_that_changed(cli):
 @pytest.mark.parametrize("ending", ["fails", "is interrupted"])
 def test_a_finished_run_stays_until_its_extension_has_finished(cli, monkeypatch, ending):
     cli("train", *TABLE.split(), "checkpoint.every=100")
-    before, steps = files_of("run"), iter(range(10**6))
+    before, troubles = files_of("run"), [ending]
     whole = training.resume(Path(shutil.copytree("run", "whole")), 900)
 
     def trouble():
-        if next(steps) == 400:
+        if Path("run/extension/checkpoint.safetensors").exists() and troubles and troubles.pop():
             signal.raise_signal(signal.SIGINT) if ending == "is interrupted" else 1 / 0
 
     with monkeypatch.context() as patch:

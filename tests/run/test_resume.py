@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from probes import above
 from safetensors.numpy import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -63,7 +64,7 @@ def assert_resumes_exactly(words, step=500):
 def test_every_algorithm_resumes_exactly(algo):
     settings = config_of(f"algo={algo} env=FrozenLake-v1")["algo"]
     words = f"algo={algo} env=FrozenLake-v1 {DEEP if settings.get('warmup') else ''}"
-    words += " algo.train_every=70" * (settings.get("train_every", 0) > 70)
+    words += " algo.train_every=70" * (above(settings, "train_every", 70))
     words += " env.num_envs=3" * ("rollout_length" in settings)
     assert_resumes_exactly(
         words, step=500 if "lr_power" in settings or "explore" in config_of(words) else 2
@@ -82,6 +83,7 @@ def test_every_algorithm_resumes_exactly(algo):
         f"{HEADS} algo=residual_gradient",
         f"{HEADS} algo=pqn env.num_envs=3 env.history=3",
         f"{DEEP} env=Pictures-v0 env.history=3 buffer.capacity=90 bonus=rnd",
+        f"{DEEP} env=Pendulum-v1 buffer.capacity=300 env.num_envs=2",
         "algo=sarsa env=Recall-v0 env.history=3 bonus=count",
         "algo=lsvi env=Recall-v0 env.history=2 algo.horizon=6",
         f"{DEEP} env=LunarLander-v3 explore=boltzmann",
@@ -142,7 +144,8 @@ def test_a_killed_process_resumes(start, cli, number):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_fifty_kills_never_leave_a_run_that_cannot_resume():
-    words = f"{BRIEF} {DEEP} buffer=prioritized steps=40000 checkpoint.every=200 eval.every=1000"
+    words = f"{BRIEF} {DEEP} algo=ddqn buffer=prioritized steps=40000"
+    words += " checkpoint.every=200 eval.every=1000"
     command = [sys.executable, Path(__file__).parents[1] / "killer.py", *words.split()]
     assert int(subprocess.check_output(command)) > 0
     assert contents("run") == contents("whole")

@@ -18,7 +18,7 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 import valueq
 from valueq import compiled
 
-SHORT = ["steps=600", "algo.warmup=200", "eval.episodes=3"]
+SHORT = ["algo=ddqn", "steps=600", "algo.warmup=200", "eval.episodes=3"]
 
 
 def train(*overrides, **keywords):

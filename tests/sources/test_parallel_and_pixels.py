@@ -50,7 +50,7 @@ def everything(parts, n_step=1):
 def test_transitions_are_exact_under_each_autoreset_mode(trained, mode):
     parts = trained(
         f"env=Counters-v0 +env.kwargs.mode={mode} env.num_envs=2 env.vector=native steps=60 "
-        "algo.warmup=10 algo.gamma=0.5"
+        "algo=ddqn algo.warmup=10 algo.gamma=0.5"
     )
     stored, length = everything(parts), 2 + everything(parts).env_index
     assert len(stored) == parts.clock.step >= 60

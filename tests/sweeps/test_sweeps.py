@@ -33,10 +33,10 @@ def test_each_job_gets_a_named_folder_and_the_result_it_would_get_alone(cli):
 
 
 def test_jobs_that_fail_are_named_and_the_rest_finish(cli):
-    status, _, err = cli("train", "-m", "env=Pendulum-v1,probes:Counter-v0", "algo=dqn,no", *SHORT)
+    status, _, err = cli("train", "-m", "env=Nowhere-v1,probes:Counter-v0", "algo=dqn,no", *SHORT)
     assert status == 1
     assert "3 of 4 runs did not finish" in err
-    assert "env=Pendulum-v1,algo=dqn: The action space" in err
+    assert "env=Nowhere-v1,algo=dqn: There is no environment" in err
     assert "There is no algo=no" in err
     assert [result["status"] for result in results().values()] == ["finished"]
 

@@ -25,6 +25,7 @@ log = logging.getLogger("valueq")
 TRIAL_SECONDS, FEWEST_STEPS, MOST_STEPS = 0.2, 4, 1000
 # A finding must come this many times in a row, or it may be the environment's own chance.
 CONFIRMATIONS = 5
+SAMPLED_STEPS = 10
 
 
 class Instances:
@@ -101,6 +102,15 @@ class Instances:
         except RunError as error:  # Training will meet any other fault, and say when it came.
             return isinstance(error.__cause__, JointMask)
         return False
+
+    def first_observations(self, spaces: Spaces) -> np.ndarray | None:
+        """Returns the rows of a few random steps, or None if the environment fails on them."""
+        with suppress(RunError), self.fresh() as env:  # Training will say when the fault came.
+            rows = b"".join(obs for obs, _, _ in _play(env, spaces, 0, SAMPLED_STEPS))
+            return np.frombuffer(rows, spaces.observations.dtype).reshape(
+                -1, spaces.observations.width
+            )
+        return None
 
     def _can_replace(self) -> bool:
         """Returns whether a new instance can be made once this one is closed. If not, keeps it."""

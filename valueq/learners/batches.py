@@ -7,11 +7,14 @@ from typing import Protocol
 from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.explore.bonuses import Novelty
+from valueq.learners.centring import Centre
 from valueq.replay.ring import Ring
 from valueq.transitions import Transitions
 
 # The batch that it returns is valid until the next call.
 Reader = Callable[[Array], Transitions]
+# The most steps in a transition, or a function that gives that for each batch.
+Span = int | Callable[[], int]
 
 
 class Model(Protocol):
@@ -30,12 +33,26 @@ class Model(Protocol):
         """Returns measurements, by TensorBoard tag."""
 
 
-def replayed(ring: Ring, size: int, n_step: int) -> Reader:
+def replayed(ring: Ring, size: int, n_step: Span) -> Reader:
     """Reads transitions as they happened, each spanning up to `n_step` steps."""
-    return functools.partial(ring.read, n_step=n_step, batch=Transitions.zeros(size, ring.spaces))
+    batch = Transitions.zeros(size, ring.spaces)
+    if isinstance(n_step, int):
+        return functools.partial(ring.read, n_step=n_step, batch=batch)
+    return lambda slots: ring.read(slots, n_step(), batch)
 
 
-def with_bonus(ring: Ring, size: int, n_step: int, bonus: Novelty) -> Reader:
+def centred(real: Reader, centre: Centre) -> Reader:
+    """Gives the rewards whose values are Q less the centre's offset."""
+
+    def read(slots: Array) -> Transitions:
+        batch = real(slots)
+        centre.subtract(batch.reward, batch.discount)
+        return batch
+
+    return read
+
+
+def with_bonus(ring: Ring, size: int, n_step: Span, bonus: Novelty) -> Reader:
     """Adds to each reward the bonus of the transition's first step, as it stands now."""
     first_steps, all_steps = replayed(ring, size, 1), replayed(ring, size, n_step)
 
@@ -50,10 +67,10 @@ def with_bonus(ring: Ring, size: int, n_step: int, bonus: Novelty) -> Reader:
 
 
 def imagined(
-    real: Reader, model: Model, n_step: int, bonus: Novelty | None, share_left: Callable[[], float]
+    real: Reader, model: Model, n_step: Span, bonus: Novelty | None, share_left: Callable[[], float]
 ) -> Reader:
     """Keeps the replayed states and actions, and draws what follows them from the model."""
-    if n_step > 1 or bonus:
+    if n_step != 1 or bonus:
         raise UsageError("The model predicts one step, with no bonus. For those, use algo=ddqn.")
 
     def read(slots: Array) -> Transitions:

@@ -69,12 +69,14 @@ class Ensemble:
     def move_towards(self, other: Self, share: float) -> None:
         self.trained.move_towards(other.trained, share)
 
-    def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
+    def calibrate(
+        self, experience: Transitions, least_reward: float = 0.0, may_shrink: bool = False
+    ) -> None:
         sizes, expected = self.reward_sizes, self.reward_scale
         if isinstance(expected, str):
             expected = sizes.prize if sizes.records else 0.0
         for net in (self.trained, self.prior):
-            net.calibrate(experience, max(least_reward, expected))
+            net.calibrate(experience, max(least_reward, expected), may_shrink)
 
     def noiseless(self) -> Any:
         return Blend([(1.0, self.trained.noiseless()), (self.prior_scale, self.prior)])

@@ -3,38 +3,56 @@
 from dataclasses import dataclass
 
 from valueq.clock import Clock
+from valueq.errors import UsageError
 from valueq.explore.bonuses import Novelty
 from valueq.learners.batches import Model
+from valueq.learners.centring import Centre
 from valueq.learners.losses import Loss
 from valueq.qfunctions import Trainable
 from valueq.rewards import RewardSizes
 from valueq.transitions import Transitions
 
+# Scales that follow the data are fitted at least this many times in a run.
+FITS_PER_RUN = 20
+
 
 @dataclass
 class Calibration:
     """A learner calls `fit` once the clock has reached `next_step`, which doubles each time, and
-    as soon as the rewards have set more `records` than it has seen."""
+    as soon as the rewards have set more `records` than it has seen.
+
+    A scale that `follows` the data also shrinks, as it should once the wild first steps are gone.
+    """
 
     clock: Clock
     reward_sizes: RewardSizes
+    follows: bool
     loss: Loss
     nets: list[Trainable]
     bonus: Novelty | None = None
     model: Model | None = None
+    centre: Centre | None = None
     next_step: int = 0
     records: int = 0
 
-    STATE = ("next_step", "records")
+    STATE = ("next_step", "records", "centre")
+
+    def __post_init__(self) -> None:
+        if self.centre and self.loss.readout.support:
+            raise UsageError(
+                "loss=categorical fits its own support. Set algo.centre_rewards=false."
+            )
 
     def fit(self, experience: Transitions) -> None:
-        least_reward = self.bonus.size() if self.bonus else 0.0
+        least_reward, step = self.bonus.size() if self.bonus else 0.0, self.clock.step
+        centred = self.centre.fit(experience) if self.centre else experience
         for net in self.nets:
-            net.calibrate(experience, least_reward)
+            net.calibrate(centred, least_reward, self.follows)
         trained = self.nets if self.next_step else []
         self.loss.calibrate(self.reward_sizes, least_reward, trained, experience.obs)
         if self.model:
             self.model.calibrate(experience)
-        if self.clock.step >= self.next_step:
-            self.next_step = 2 * self.clock.step
+        if step >= self.next_step:
+            longest = self.clock.steps // FITS_PER_RUN if self.follows or self.centre else step
+            self.next_step = step + min(step, longest)
         self.records = self.reward_sizes.records.item()

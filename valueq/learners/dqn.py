@@ -10,9 +10,10 @@ from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.explore.bonuses import Novelty
 from valueq.explore.dithering import Exploration
-from valueq.learners import Learner, Report, batches, require_an_update
+from valueq.learners import Learner, Report, batches, require_an_update, spans
 from valueq.learners.backups import Backup, Greedy
 from valueq.learners.calibration import Calibration
+from valueq.learners.centring import Centre
 from valueq.learners.losses import Loss
 from valueq.learners.tally import Tally
 from valueq.learners.target_updates import TargetUpdate
@@ -60,7 +61,12 @@ class GradientQ(Learner):
     train_every: Count
     gradient_steps: Count
     refits: Count = 1
+    final_n_step: Size | None = None
+    cut_returns: bool = False
+    centre_rewards: bool = False
+    follow_scales: bool = False
     networks: list[Networks] = field(init=False)
+    greedy: QFunction = field(init=False)
     calibration: Calibration = field(init=False)
 
     STATE: ClassVar[tuple[str, ...]] = ("nets", "calibration", "tally", "rng", "updates", "lr_now")
@@ -93,6 +99,8 @@ class GradientQ(Learner):
     def learn(self, block: Transitions) -> None:
         """Stores the block, and makes a burst of updates for each `train_every` steps."""
         self.buffer.ring.add(block)
+        if self.cut_returns:
+            spans.cut_at_exploration(self.buffer.ring, block, self.greedy)
         if self.bonus:
             self.bonus.observe(block)
         step, every, calibration = self.clock.step, self.train_every, self.calibration
@@ -133,10 +141,11 @@ class GradientQ(Learner):
         self.networks, self.actor = self.build_networks()
         self.online, self.frozen, _ = self.networks[0]
         self.nets = list({id(net): net for each in self.networks for net in each[:2]}.values())
+        self.greedy = self.without_noise()
+        self.centre = Centre(self.clock) if self.centre_rewards else None
         self.read_batch = self.build_reader()
-        self.calibration = Calibration(
-            self.clock, self.reward_sizes, self.loss, self.nets, self.bonus, self.model
-        )
+        parts = self.loss, self.nets, self.bonus, self.model, self.centre
+        self.calibration = Calibration(self.clock, self.reward_sizes, self.follow_scales, *parts)
         self.tally = Tally()
         device = getattr(self.online.noiseless(), "device", None)
         if device and not self.reads_observations():
@@ -153,23 +162,32 @@ class GradientQ(Learner):
 
     def build_reader(self) -> batches.Reader:
         """Returns the function that turns the buffer's slots into a batch."""
-        ring = self.buffer.ring
-        read = batches.replayed(ring, self.batch_size, self.n_step)
+        ring, size = self.buffer.ring, self.batch_size
+        span: batches.Span = self.n_step
+        if self.final_n_step and self.final_n_step != self.n_step:
+            span = spans.annealed(self.n_step, self.final_n_step, self.share_left)
+        read = batches.replayed(ring, size, span)
         if self.model:
-            return batches.imagined(read, self.model, self.n_step, self.bonus, self.share_left)
-        if self.bonus:
-            return batches.with_bonus(ring, self.batch_size, self.n_step, self.bonus)
-        return read
+            read = batches.imagined(read, self.model, span, self.bonus, self.share_left)
+        elif self.bonus:
+            read = batches.with_bonus(ring, size, span, self.bonus)
+        return batches.centred(read, self.centre) if self.centre else read
 
     def share_left(self) -> float:
         """Returns the share of the run's updates that are still to come."""
         return 1 - self.updates / self.total_updates
 
-    def estimate(self) -> QFunction:
+    def without_noise(self) -> QFunction:
+        """Returns what the networks have learned, as one Q-function that follows their weights."""
         return self.online.noiseless()
 
+    def estimate(self) -> QFunction:
+        return self.centre.restored(self.greedy) if self.centre else self.greedy
+
     def report(self) -> Report:
-        report = self.tally.report() | {"train/lr": self.lr_now}
+        report = self.tally.report(self.centre.offset if self.centre else 0.0) | {
+            "train/lr": self.lr_now
+        }
         for part in (self.explore, self.bonus, self.model):
             report |= part.report() if part else {}
         return report

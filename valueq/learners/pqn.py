@@ -12,6 +12,7 @@ from valueq.explore.bonuses import Novelty
 from valueq.explore.dithering import Exploration
 from valueq.learners import Learner, Report, require_an_update
 from valueq.learners.calibration import Calibration
+from valueq.learners.centring import Centre
 from valueq.learners.losses import Loss, require_plain
 from valueq.learners.tally import Tally
 from valueq.machine import require_memory
@@ -49,6 +50,8 @@ class ParallelQ(Learner):
     lr: Positive
     lr_schedule: Literal["constant", "linear"]
     max_grad_norm: Positive | None
+    centre_rewards: bool = False
+    follow_scales: bool = False
     filled: int = field(default=0, init=False)
     recent: Ring | None = field(init=False)
 
@@ -60,7 +63,9 @@ class ParallelQ(Learner):
 
     def update(self, rollout: Transitions) -> None:
         """Regresses Q onto the lambda-returns of one rollout, a batch at a time."""
-        rewards = rollout.reward + self.bonus.rewards(rollout) if self.bonus else rollout.reward
+        rewards = rollout.reward + (self.bonus.rewards(rollout) if self.bonus else 0)
+        if self.centre:
+            self.centre.subtract(rewards, rollout.discount)
         next_q = in_batches(self.online, rollout.next_obs)
         one_step = self.loss.targets(rewards, rollout.discount, next_q, next_q, rollout.next_legal)
         targets = lambda_targets(
@@ -106,9 +111,9 @@ class ParallelQ(Learner):
         room = self.period + self.copies
         require_memory(_PERIOD, room, record_type(self.spaces).itemsize)
         self.online = self.net.build(self.loss.readout)
-        self.calibration = Calibration(
-            self.clock, self.reward_sizes, self.loss, [self.online], self.bonus
-        )
+        self.centre = Centre(self.clock) if self.centre_rewards else None
+        parts = self.loss, [self.online], self.bonus, None, self.centre
+        self.calibration = Calibration(self.clock, self.reward_sizes, self.follow_scales, *parts)
         self.tally = Tally()
         self.rollout = Transitions.zeros(room, self.spaces)
         self.records = self.rollout.records
@@ -126,10 +131,12 @@ class ParallelQ(Learner):
         return self.lr if self.lr_schedule == "constant" else self.lr * share_left
 
     def estimate(self) -> QFunction:
-        return self.online.noiseless()
+        learned = self.online.noiseless()
+        return self.centre.restored(learned) if self.centre else learned
 
     def report(self) -> Report:
-        report = self.tally.report() | self.explore.report() | {"train/lr": self.learning_rate()}
+        report = self.tally.report(self.centre.offset if self.centre else 0.0)
+        report |= self.explore.report() | {"train/lr": self.learning_rate()}
         return report | (self.bonus.report() if self.bonus else {})
 
     def cut_episodes(self) -> None:

@@ -44,7 +44,8 @@ class Tally:
     def restore(self, state: dict[str, Array]) -> None:
         self.totals[:] = state["totals"]
 
-    def report(self) -> Report:
+    def report(self, offset: float = 0.0) -> Report:
+        """Returns the means since the last report. The values lacked `offset`."""
         self._record_waiting()
         count = int(self.totals[_COUNT])
         if not count:
@@ -52,7 +53,7 @@ class Tally:
         report: Report = {
             "train/td_error": self.totals[_ABSOLUTE_ERROR] / count,
             "train/loss": self.totals[_LOSS] / count,
-            "train/q_mean": self.totals[_VALUE] / count,
+            "train/q_mean": self.totals[_VALUE] / count + offset,
             "train/td_errors": self.totals[_SAMPLES : _SAMPLES + count].copy(),
         }
         self.totals[:_SAMPLES] = 0

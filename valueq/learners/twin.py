@@ -17,5 +17,5 @@ class TwinQ(GradientQ):
         twins = [one._replace(picker=other.frozen), other._replace(picker=one.frozen)]
         return twins, Blend([(0.5, each.online) for each in twins])
 
-    def estimate(self) -> QFunction:
+    def without_noise(self) -> QFunction:
         return Blend([(0.5, each.online.noiseless()) for each in self.networks])

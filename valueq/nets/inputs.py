@@ -51,16 +51,17 @@ def convolutions(
 
 
 class Image(nn.Module):
-    """Scales pixels to at most 1, puts the channels first, and flattens what `encoder` gives."""
+    """Divides pixels by the `brightest`, or else by their bound, puts the channels first, and
+    flattens what `encoder` gives."""
 
-    def __init__(self, field: Field, encoder: nn.Module) -> None:
+    def __init__(self, field: Field, encoder: nn.Module, brightest: float | None = None) -> None:
         super().__init__()
         self.encoder = encoder
         self.stored_shape, self.shape = field.shape, image_shape(field)
         axes = field.channel_axes or ()
         sides = [axis for axis in range(len(field.shape)) if axis not in axes]
         self.order = (0, *(axis + 1 for axis in (*axes, *sides)))
-        largest = float(np.maximum(-field.low, field.high).max())
+        largest = brightest or float(np.maximum(-field.low, field.high).max())
         self.gain = 1 / largest if 0 < largest < LARGEST_REAL_BOUND else 1.0
         with torch.no_grad():
             self.width = math.prod(encoder.eval()(torch.zeros(2, *self.shape)).shape[1:])

@@ -36,19 +36,29 @@ class Network(nn.Module):
     def forward(self, *parts: Tensor) -> Tensor:
         return self.layers(self.inputs(*parts)).reshape(-1, self.outputs) * self.unit
 
+    def hidden_weights(self) -> list[Tensor]:
+        """Returns the trained weights of each convolution and linear layer but the last."""
+        kinds = (*LINEAR_LAYERS, nn.Conv2d)
+        weights = [each.weight for each in self.modules() if isinstance(each, kinds)]
+        return [each for each in dict.fromkeys(weights[:-1]) if each.requires_grad and each.is_leaf]
+
     @torch.no_grad()
-    def fit_inputs(self, obs: Array, observations: Observations) -> None:
+    def fit_inputs(self, obs: Array, observations: Observations, may_shrink: bool = False) -> None:
         inputs = self.inputs
         first: Any = next(layer for layer in self.layers if not isinstance(layer, Pairs))
         if not len(inputs.quantities) or (inputs.fitted and not can_rescale_inputs(first, self)):
             return
-        fit = scaling.input_scales(observations.columns(obs), observations)
+        columns = observations.columns(obs)
+        fit = scaling.input_scales(columns, observations)
         centre, spread = (torch.from_numpy(array).to(inputs.scales) for array in fit)
         old_centre, old_gain = inputs.scales.clone()
         if inputs.fitted:
-            outgrown = spread * old_gain > scaling.OUTGROWN_INPUT
-            centre = centre.where(outgrown, old_centre)
-            spread = spread.where(outgrown, 1 / old_gain)
+            changed = spread * old_gain > scaling.OUTGROWN_INPUT
+            if may_shrink:
+                varies = torch.from_numpy((columns != columns[0]).any(axis=0)).to(changed)
+                changed |= varies & (spread * old_gain < 1 / scaling.OUTGROWN_INPUT)
+            centre = centre.where(changed, old_centre)
+            spread = spread.where(changed, 1 / old_gain)
             weight = first.weight[..., : len(inputs.quantities)]
             first.bias += weight @ ((centre - old_centre) * old_gain)[inputs.quantities]
             weight *= (spread * old_gain)[inputs.quantities]
@@ -56,9 +66,9 @@ class Network(nn.Module):
         inputs.fitted.fill_(1)
 
     @torch.no_grad()
-    def fit_unit(self, rewards: Array, least: float) -> None:
+    def fit_unit(self, rewards: Array, least: float, may_shrink: bool = False) -> None:
         present = float(self.unit)
-        if unit := scaling.value_unit(rewards, least, present if self.unit_fitted else None):
+        if unit := scaling.value_unit(rewards, least, present * bool(self.unit_fitted), may_shrink):
             head = [layer for layer in self.layers if isinstance(layer, LINEAR_LAYERS)][-1]
             # What was learned before any reward has no unit, so it takes on the new one.
             for weights in head.parameters() if self.unit_fitted else ():

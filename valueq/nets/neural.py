@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, fields
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -20,8 +20,9 @@ from valueq.nets.engines.dense.engine import DenseEngine
 from valueq.nets.engines.dense.plan import can_plan
 from valueq.nets.network import Network
 from valueq.nets.noisy import Noisy
+from valueq.nets.optimizer import EPSILON
 from valueq.qfunctions.readout import PLAIN, Readout
-from valueq.settings import Size, Widths, locate
+from valueq.settings import NonNegative, Positive, Size, Widths, locate
 from valueq.spaces import Spaces
 
 log = logging.getLogger("valueq")
@@ -51,7 +52,10 @@ class Neural:
     action_input: bool = False
     factored: bool | Literal["auto"] = False  # The run reads this, and `spaces` has the outcome.
     normalize: bool = True
+    weight_decay: NonNegative = 0.0
+    adam_epsilon: Positive = EPSILON
     conv: Convolutions | None = None
+    brightest: list[Positive] | None = None
     encoder: dict[str, Any] | None = None
     body: dict[str, Any] | None = None
 
@@ -62,6 +66,8 @@ class Neural:
             raise UsageError("net.dueling needs one output per action. Set net.action_input=false.")
         if (self.conv or self.encoder) and not self.spaces.observations.images:
             raise UsageError("net.conv and net.encoder are for images, and there are none here.")
+        if self.brightest and len(self.brightest) != len(self.spaces.observations.images):
+            raise UsageError("net.brightest needs one number for each image in the observation.")
         if self.conv and self.encoder:
             raise UsageError("net.encoder takes the place of net.conv. Set only one.")
         self._engines: list[Engine] = []
@@ -102,7 +108,15 @@ class Neural:
             kind = DenseEngine
         settings = {name: getattr(self, name) for name in SAVED_SETTINGS}
         has_own_layers = bool(self.body or self.encoder)
-        design = Design(observations, settings, self.rng, self.normalize, has_own_layers)
+        design = Design(
+            observations,
+            settings,
+            self.rng,
+            self.normalize,
+            has_own_layers,
+            self.adam_epsilon,
+            self.weight_decay,
+        )
         self._engines.append(kind(network, design, readout, input_gradient))
         return self._engines[-1]
 
@@ -119,7 +133,8 @@ class Neural:
 
     def _network(self, readout: Readout, actions: int, budget: "_Budget") -> Network:
         observations, members = self.spaces.observations, readout.members
-        images = [self._image(field, budget) for field in observations.images]
+        pairs = zip_longest(observations.images, self.brightest or ())
+        images = [self._image(field, brightest, budget) for field, brightest in pairs]
         front = inputs.Inputs(observations, images)
         layers: list[nn.Module] = [modules.Pairs(actions)] if self.action_input else []
         width = front.width + self.action_input * actions
@@ -139,17 +154,17 @@ class Neural:
         layers += [modules.Unstack()] if members > 1 else []
         return Network(front, layers, members * actions * readout.atoms)
 
-    def _image(self, field: Any, budget: "_Budget") -> inputs.Image:
+    def _image(self, field: Any, brightest: float | None, budget: "_Budget") -> inputs.Image:
         shape = inputs.image_shape(field)
         encoder = self.encoder and _own_module("net.encoder", self.encoder, shape=shape)
         try:
             encoder = encoder or inputs.convolutions(field, self.conv, budget.reserve)
-            return inputs.Image(field, encoder)
+            return inputs.Image(field, encoder, brightest)
         except RuntimeError as error:
             raise UsageError(f"The network does not fit images of shape {shape}: {error}") from None
 
 
-_NOT_SAVED = ("spaces", "rng", "compute", "noisy", "factored")
+_NOT_SAVED = ("spaces", "rng", "compute", "noisy", "factored", "weight_decay", "adam_epsilon")
 SAVED_SETTINGS = [field.name for field in fields(Neural) if field.name not in _NOT_SAVED]
 
 

@@ -42,7 +42,7 @@ class Noisy:
         self.is_target = is_target
         self.deviation, self.noise = torch.zeros_like(mean.weights), torch.zeros_like(mean.weights)
         self.gradient = torch.zeros_like(mean.gradient)
-        self.adam = optimizer.Adam(self.deviation, self.gradient)
+        self.adam = optimizer.Adam(self.deviation, self.gradient, mean.design.adam_epsilon)
         layers: list[Any] = [each for each in mean.network.layers if _takes_noise(each)]
         self._blocks = [_block(layer) for layer in layers]
         for layer, block in zip(layers, self._blocks, strict=True):
@@ -103,8 +103,10 @@ class Noisy:
         self.mean.move_towards(other.mean, share)
         self.adam.mix(other.adam, share)
 
-    def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
-        self.mean.calibrate(experience, least_reward)
+    def calibrate(
+        self, experience: Transitions, least_reward: float = 0.0, may_shrink: bool = False
+    ) -> None:
+        self.mean.calibrate(experience, least_reward, may_shrink)
         self.redraw()
 
     def noiseless(self) -> Engine:

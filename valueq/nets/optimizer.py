@@ -1,5 +1,6 @@
-"""Adam (Kingma and Ba 2015) and target mixing, on a network's flat weights."""
+"""Adam (Kingma and Ba 2015), weight decay and target mixing, on a network's flat weights."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,24 @@ def fastest_view(tensor: Tensor) -> Any:
 
 class Adam:
     """On the CPU a step is one kernel, which takes a fiftieth of the time of torch's on a small
-    network. On any other device it is torch's. The state is the same on both."""
+    network. On any other device it is torch's. The state is the same on both.
+
+    Each step first shrinks the `decayed` spans of the weights by lr * `weight_decay`, as AdamW does
+    (Loshchilov and Hutter 2019).
+    """
 
     STATE = ("moments", "steps")
 
-    def __init__(self, weights: Tensor, gradient: Tensor) -> None:
+    def __init__(
+        self,
+        weights: Tensor,
+        gradient: Tensor,
+        epsilon: float = EPSILON,
+        weight_decay: float = 0.0,
+        decayed: Sequence[tuple[int, int]] = (),
+    ) -> None:
+        self.epsilon, self.weight_decay = epsilon, weight_decay
+        self.decayed = np.array(decayed if weight_decay else (), np.int64).reshape(-1, 2)
         self.weights, self.gradient = fastest_view(weights), fastest_view(gradient)
         self.moments = fastest_view(gradient.new_zeros(2, len(gradient)))
         self.steps = 0
@@ -36,8 +50,11 @@ class Adam:
     def step(self, lr: float, max_norm: float | None = None) -> None:
         """Takes one step on the gradient, clipped to the norm `max_norm`."""
         self.steps += 1
-        update = _adam if self._compiled else _torch_adam
-        update(self.weights, self.gradient, self.moments, self.steps, lr, max_norm or np.inf)
+        if self.weight_decay:
+            shrink = _shrink if self._compiled else _shrink.py_func  # type: ignore[attr-defined]
+            shrink(self.weights, self.decayed, max(1 - lr * self.weight_decay, 0.0))
+        update, limit = _adam if self._compiled else _torch_adam, max_norm or np.inf
+        update(self.weights, self.gradient, self.moments, self.steps, lr, limit, self.epsilon)
         if self.steps % FLUSH_PERIOD == 0:
             for moment, negligible in zip(self.moments, NEGLIGIBLE_MOMENTS, strict=True):
                 moment *= abs(moment) > negligible
@@ -49,7 +66,7 @@ class Adam:
 
 
 def _torch_adam(
-    weights: Any, gradient: Any, moments: Any, step: int, lr: float, max_norm: float
+    weights: Any, gradient: Any, moments: Any, step: int, lr: float, max_norm: float, eps: float
 ) -> None:
     # The functional form, because building torch.optim.Adam takes a second of imports.
     adam(
@@ -66,14 +83,20 @@ def _torch_adam(
         beta2=BETA2,
         lr=lr,
         weight_decay=0.0,
-        eps=EPSILON,
+        eps=eps,
         maximize=False,
     )
 
 
 @kernel_vectorized
 def _adam(
-    weights: Array, gradient: Array, moments: Array, step: int, lr: float, max_norm: float
+    weights: Array,
+    gradient: Array,
+    moments: Array,
+    step: int,
+    lr: float,
+    max_norm: float,
+    eps: float,
 ) -> None:
     """Takes one Adam step on the gradient clipped to `max_norm`, as torch computes it."""
     square_norm = np.float32(0)
@@ -83,7 +106,7 @@ def _adam(
     clip = np.float32(1 / max(np.sqrt(square_norm) / max_norm, 1))
     correction = np.sqrt(1 - BETA2 ** float(step))
     size = np.float32(lr * correction / (1 - BETA1 ** float(step)))
-    epsilon = np.float32(EPSILON * correction)
+    epsilon = np.float32(eps * correction)
     first, second = moments[0], moments[1]
     for index in range(len(gradient)):
         grad = gradient[index] * clip
@@ -91,6 +114,13 @@ def _adam(
         square = second[index] + np.float32(1 - BETA2) * (grad * grad - second[index])
         first[index], second[index] = mean, square
         weights[index] -= size * mean / (np.sqrt(square) + epsilon)
+
+
+@kernel_vectorized
+def _shrink(weights: Any, spans: Array, factor: float) -> None:
+    for span in range(len(spans)):
+        part = weights[spans[span, 0] : spans[span, 1]]
+        part *= np.float32(factor)
 
 
 @kernel_vectorized

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from valueq.compiled import Array
+from valueq.compiled import Array, kernel
 from valueq.spaces.observations import LARGEST_REAL_BOUND, Observations
 
 FEWEST_SAMPLES = 100
@@ -14,20 +14,35 @@ RARE = 10
 
 def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array]:
     """Returns each column's centre and spread."""
-    centre = obs.mean(axis=0, dtype=np.float64)
-    extent = obs.max(axis=0).astype(np.float64) - obs.min(axis=0)
+    centre, deviation, extent = _statistics(obs)
     # The standard deviation alone would magnify a flag that is rarely set.
-    spread = np.maximum(obs.std(axis=0, dtype=np.float64), extent / 4)
+    spread = np.maximum(deviation, extent / 4)
     half_range = observations.high / 2 - observations.low / 2
     bounded = (half_range > 0) & (half_range < LARGEST_REAL_BOUND)
     unseen = np.where(bounded, half_range, np.maximum(np.abs(centre), 1))
     return centre, np.where(extent > 0, spread, unseen)
 
 
-def value_unit(rewards: Array, least: float, present: float | None) -> float | None:
-    """Returns the size of the rewards, where that should replace the `present` unit.
+def value_unit(rewards: Array, least: float, present: float, may_shrink: bool) -> float | None:
+    """Returns the size of the rewards, where that should replace the `present` unit (0 if none).
 
     That is their root mean square, which for a rare reward would be far too small by itself.
     """
     size = max(float(np.sqrt(np.mean(np.square(rewards)))), np.abs(rewards).max() / RARE, least)
-    return size if size > OUTGROWN_UNIT * (present or 0) else None
+    has_shrunk = may_shrink and 0 < size < present / OUTGROWN_UNIT
+    return size if size > OUTGROWN_UNIT * present or has_shrunk else None
+
+
+@kernel
+def _statistics(obs: Array) -> tuple[Array, Array, Array]:
+    """Returns each column's mean, deviation and range. NumPy is ten times slower on narrow rows."""
+    first = obs[0].astype(np.float64)
+    sums, squares, lows, highs = np.zeros((4, len(first)))
+    for row in range(len(obs)):
+        for column in range(len(first)):
+            value = obs[row, column] - first[column]
+            sums[column] += value
+            squares[column] += value * value
+            lows[column], highs[column] = min(lows[column], value), max(highs[column], value)
+    means = sums / len(obs)
+    return first + means, np.sqrt(np.maximum(squares / len(obs) - means * means, 0)), highs - lows

@@ -44,7 +44,8 @@ def restore(spaces: Spaces, description: dict[str, Any], weights: dict[str, Arra
                 prefix = f"{number}/"
                 own = {k[len(prefix) :]: v for k, v in weights.items() if k.startswith(prefix)}
                 terms.append((float(share), restore(spaces, term, own)))
-            return Blend(terms)
+            _require_finite(offset := np.float64(description.get("offset", 0)))
+            return Blend(terms, float(offset))
         case "network":
             return _restore_network(spaces, description, weights)
         case "table" | "linear" as kind:
@@ -104,7 +105,7 @@ def _restore_network(
     return engine
 
 
-def _require_finite(*arrays: Array) -> None:
+def _require_finite(*arrays: Any) -> None:
     if not all(np.isfinite(array).all() for array in arrays):
         raise DamagedWeights("some of its weights are NaN or infinite")
 
@@ -129,7 +130,7 @@ def _pack_known(spaces: Spaces, packer: Packer, value: Any) -> list[Any] | None:
     if type(value) is LinearQ:
         return ["linear", packer.pack((value.features, value.weights))]
     if type(value) is Blend:
-        return ["blend", packer.pack(value.terms)]
+        return ["blend", packer.pack(value.terms), value.offset]
     if is_built_in(value):
         description, weights = value.saved()
         return ["network", description, packer.pack(weights)]
@@ -150,8 +151,8 @@ def _unpack_known(spaces: Spaces, unpacker: Unpacker, data: list[Any]) -> Any:
             return features.restore_features(spaces, description)
         case ["table" | "linear" as kind, packed]:
             return _on_features(spaces, kind, *unpacker.unpack(packed))
-        case ["blend", packed]:
-            return Blend(unpacker.unpack(packed))
+        case ["blend", packed, *offset]:
+            return Blend(unpacker.unpack(packed), *offset)
         case ["network", description, packed]:
             return _restore_network(spaces, description, unpacker.unpack(packed))
     raise ValueError(f"unknown part {data[:1]}")

@@ -64,7 +64,9 @@ def traced(q: QFunction) -> Traced:
         shares, terms = [share for share, _ in q.terms], [traced(term) for _, term in q.terms]
 
         def blend(*parts: Tensor) -> Any:
-            return sum(share * term(*parts) for share, term in zip(shares, terms, strict=True))
+            pairs = zip(shares, terms, strict=True)
+            total: Any = sum(share * term(*parts) for share, term in pairs)
+            return total.double() + XP.asarray(q.offset) if q.offset else total
 
         return Traced(blend, *terms)
     return _own(q)

@@ -36,9 +36,11 @@ class Trainable(QFunction, Protocol):
     def move_towards(self, other: Self, share: float) -> None:
         """weights <- (1 - share) * weights + share * the other's weights"""
 
-    def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
+    def calibrate(
+        self, experience: Transitions, least_reward: float = 0.0, may_shrink: bool = False
+    ) -> None:
         """Adapts to the scale of the observations and rewards seen so far, taking rewards to be
-        of at least the size `least_reward`."""
+        of at least the size `least_reward`. Scales only grow, unless they `may_shrink`."""
 
     def noiseless(self) -> "Trainable":
         """Returns itself, without any noise that it explores with."""

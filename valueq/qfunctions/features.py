@@ -74,7 +74,7 @@ class Scaled(Features):
         if count > most:
             raise UsageError(
                 f"{len(self.origin)} observation columns make about 1e{math.log10(count):.0f} "
-                f"features, and the limit is {most:,}. Use fewer, features=identity or algo=ddqn."
+                f"features, and the limit is {most:,}. Use fewer, features=identity or algo=auto."
             )
         return count
 
@@ -149,7 +149,7 @@ class Identity(Features):
 
     def __post_init__(self) -> None:
         if self.spaces.observations.images:
-            raise UsageError("Tables and linear features cannot hold images. Use algo=ddqn.")
+            raise UsageError("Tables and linear features cannot hold images. Use algo=auto.")
         self.size = self.spaces.observations.own_size + self.bias
 
     def encode(self, obs: Array, xp: Any = np) -> tuple[Array, Array]:
@@ -256,7 +256,7 @@ def _require_few_columns(spaces: Spaces) -> None:
     if (columns := spaces.observations.own_size) > MOST_LATTICE_COLUMNS:
         raise UsageError(
             f"The observation has {columns:,} numbers, and these features take up to "
-            f"{MOST_LATTICE_COLUMNS:,}. Use features=identity or algo=ddqn."
+            f"{MOST_LATTICE_COLUMNS:,}. Use features=identity or algo=auto."
         )
 
 

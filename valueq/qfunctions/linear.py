@@ -67,7 +67,9 @@ class LinearQ:
         self.weights *= 1 - share
         self.weights += share * other.weights
 
-    def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
+    def calibrate(
+        self, experience: Transitions, least_reward: float = 0.0, may_shrink: bool = False
+    ) -> None:
         """Rescales what a bonus taught it before any reward came. The rest has the right unit."""
         if self.unitless and least_reward:
             self.weights *= least_reward

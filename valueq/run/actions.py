@@ -79,7 +79,7 @@ def _obstacle(config: Config) -> Obstacle | None:
                 )
         elif not getattr(part, "FACTORS", name != "algo"):
             cause = f"algo={config['choices']['algo']} cannot have a head for each component"
-            return Obstacle(cause, "Use algo=ddqn or algo=pqn")
+            return Obstacle(cause, "Use algo=auto or algo=pqn")
     if config.get("net", {}).get("action_input"):
         cause = "A network that takes the action as an input has no heads to factor"
         return Obstacle(cause, "Set net.action_input=false")

@@ -27,6 +27,7 @@ from valueq.monitor.monitor import Monitor, Tracker
 from valueq.qfunctions.features import OneHot, Scaled
 from valueq.rewards import RewardSizes
 from valueq.run.actions import settle_actions
+from valueq.run.sizing import sized
 from valueq.settings import Count, CountOrZero, Seed, Share, Size, checked
 from valueq.sources import Source
 from valueq.spaces.grid import MOST_CELLS
@@ -91,6 +92,7 @@ class Parts:
         for name in self.spaces.observations.texts:
             log.info(f"The {name} is text, so the policy does without it.")
         self.instances.examine(self.spaces)
+        self.config |= sized(self.config, self.spaces, self.instances)
         if self.instances.exclusive:
             _ = self.known_problem  # Reading it later would displace the training instance.
         self.source: Source = assembly.part("source")
@@ -139,7 +141,7 @@ class Parts:
             raise UsageError(
                 f"This needs the model of {self.recipe.id}. {error} Use an environment with one, "
                 "such as FrozenLake-v1 or an .npz file, or a method that learns from samples, "
-                "such as algo=q_learning or algo=ddqn."
+                "such as algo=q_learning or algo=auto."
             ) from None
         horizon = self.spaces.observations.horizon
         if mdp.states * (horizon or 1) > 4 * MOST_CELLS:

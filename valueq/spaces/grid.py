@@ -22,7 +22,7 @@ Bounds = list[float] | None
 def bounds(observations: Observations, low: Bounds, high: Bounds) -> tuple[Array, Array]:
     """Returns the low and high ends of each column: those given, or else the space's own."""
     if observations.images:
-        raise UsageError("Tables and linear features cannot hold images. Use algo=ddqn.")
+        raise UsageError("Tables and linear features cannot hold images. Use algo=auto.")
     width, times = observations.repeats
     lows, highs = (
         own[: observations.own_size].copy() for own in (observations.low, observations.high)
@@ -38,7 +38,7 @@ def bounds(observations: Observations, low: Bounds, high: Bounds) -> tuple[Array
     if not (np.maximum(-lows, highs) < LARGEST_REAL_BOUND).all():
         raise UsageError(
             "Some observations are unbounded, so they cannot be cut into cells or scaled. Give "
-            "ranges with features.low=[...] features.high=[...], or use algo=ddqn."
+            "ranges with features.low=[...] features.high=[...], or use algo=auto."
         )
     return lows, highs
 
@@ -76,7 +76,7 @@ class Grid:
             smaller = "a shorter env.history" if observations.repeats[1] > 1 else "fewer bins"
             raise UsageError(
                 f"These observations make about 1e{math.log10(self.count):.0f} cells, and a table "
-                f"takes up to {MOST_CELLS:,}. Use {smaller}, algo=linear_q or algo=ddqn."
+                f"takes up to {MOST_CELLS:,}. Use {smaller}, algo=linear_q or algo=auto."
             )
 
     def cells(self, obs: Array) -> Array:

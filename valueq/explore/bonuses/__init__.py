@@ -32,6 +32,7 @@ class Novelty(ABC):
     reward_sizes: RewardSizes = field(kw_only=True)
 
     STATE: ClassVar[tuple[str, ...]] = ("weight", "paid", "payments")
+    share_of_prize = 1.0  # A bonus that does not fade by itself takes less.
 
     def __post_init__(self) -> None:
         start = AUTOMATIC_SCALE if isinstance(self.scale, str) else self.scale
@@ -50,7 +51,7 @@ class Novelty(ABC):
         """Returns the bonus's size in the rewards' unit, or 0 until a reward shows that unit."""
         if not isinstance(self.scale, str):
             return self.scale
-        return self.reward_sizes.prize if self.reward_sizes.records else 0.0
+        return self.share_of_prize * self.reward_sizes.prize if self.reward_sizes.records else 0.0
 
     def observe(self, block: Transitions) -> None:
         if self.weight.now():
@@ -58,9 +59,9 @@ class Novelty(ABC):
 
     def rewards(self, batch: Transitions) -> Array:
         """Returns what to add to each one-step transition's reward, as things stand now."""
-        weight = self.weight.now() * (self.reward_sizes.prize if self.scale == "auto" else 1)
+        weight = self.weight.now() * ((self.size() or 1) if self.scale == "auto" else 1)
         rewards = weight * self.novelty(batch) if weight else np.zeros(len(batch))
-        self.paid += float(rewards.sum())
+        self.paid += float(np.abs(rewards).sum())
         self.payments += len(rewards)
         return rewards
 

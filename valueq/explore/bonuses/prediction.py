@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 import torch
@@ -23,14 +24,21 @@ from valueq.transitions import Transitions
 
 # The entries of `moments`: the returns' count, their mean, and their sum of squares about it.
 COUNT, MEAN, SQUARES = range(3)
+# About how many errors count as recent, and the novelty of one whose root is twice their mean.
+RECENT_ERRORS, RECENT_GAIN = 500, 0.1
+# With more of the prize than this, the bonus keeps outbidding a reward that has been found.
+RECENT_SHARE = 0.2
 
 
 @dataclass
 class Prediction(Novelty):
-    """Novelty is a prediction error over the running deviation of its discounted sums.
+    """Novelty is a prediction error, normalized in one of two ways.
 
-    Burda et al. (2018).
-    Those sums run over time, one for each parallel environment, and past episodes' ends.
+    By `returns`, it is divided by the running deviation of its discounted sums (Burda et al. 2018).
+    Those run over time, one for each parallel environment, and past episodes' ends.
+
+    By `recent` errors, it is how far its root lies above or below the mean of those lately paid
+    for. That neither fades as the predictor learns, nor pays the agent for avoiding the goal.
     """
 
     rng: np.random.Generator
@@ -41,9 +49,10 @@ class Prediction(Novelty):
     width: Size
     lr: Positive
     batch_size: Size
+    normalize: Literal["returns", "recent"] = "returns"
 
     STATE = (*Novelty.STATE, "nets", "records", "waiting", "returns", "moments", "scaled",
-             "pixels", "columns")  # fmt: skip
+             "pixels", "columns", "usual")  # fmt: skip
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,6 +60,8 @@ class Prediction(Novelty):
         self.records, self.waiting = self.queue.records, 0
         self.returns = np.zeros(self.copies)
         self.moments = np.zeros(3)
+        self.share_of_prize = RECENT_SHARE if self.normalize == "recent" else 1.0
+        self.usual = 0.0  # The mean root of the recent errors.
         self.scaled = False
         self.pixels, self.columns = Pixels(self.spaces), Columns(self.spaces.observations)
         self.nets: list[Engine] = []
@@ -93,7 +104,14 @@ class Prediction(Novelty):
 
     def novelty(self, batch: Transitions) -> Array:
         count, _, squares = self.moments
-        return self.errors(batch) / math.sqrt(squares / count) if squares else np.zeros(len(batch))
+        if not squares:
+            return np.zeros(len(batch))
+        if self.normalize == "returns":
+            return self.errors(batch) / math.sqrt(squares / count)
+        roots = np.sqrt(self.errors(batch))
+        share = min(len(roots) / RECENT_ERRORS, 1) if self.usual else 1
+        self.usual += share * (float(roots.mean()) - self.usual)
+        return RECENT_GAIN * (roots / self.usual - 1) if self.usual else roots
 
     def _learn_from(self, batch: Transitions) -> None:
         if not self.scaled:

@@ -32,6 +32,8 @@ class Design(NamedTuple):
     rng: np.random.Generator
     normalize: bool
     has_own_layers: bool
+    adam_epsilon: float
+    weight_decay: float
 
 
 class Engine(ABC):
@@ -58,7 +60,11 @@ class Engine(ABC):
         self.counters = [each for each in network.layers.buffers() if not each.is_floating_point()]
         self.weights = _gather([*self.parameters, *fixed, *buffers])
         self.gradient = self.weights.new_zeros(sum(map(_padded_size, self.parameters)))
-        self.adam = Adam(self.weights, self.gradient)
+        starts = ((int(each.storage_offset()), each.numel()) for each in network.hidden_weights())
+        decayed = [(start, start + size) for start, size in starts]
+        self.adam = Adam(
+            self.weights, self.gradient, design.adam_epsilon, design.weight_decay, decayed
+        )
         self.apply_gradient = self.adam.step
 
     @abstractmethod
@@ -78,11 +84,13 @@ class Engine(ABC):
     def move_towards(self, other: Self, share: float) -> None:
         self.adam.mix(other.adam, share)
 
-    def calibrate(self, experience: Transitions, least_reward: float = 0.0) -> None:
+    def calibrate(
+        self, experience: Transitions, least_reward: float = 0.0, may_shrink: bool = False
+    ) -> None:
         if self.design.normalize and len(experience) >= scaling.FEWEST_SAMPLES:
-            self.network.fit_inputs(experience.obs, self.design.observations)
+            self.network.fit_inputs(experience.obs, self.design.observations, may_shrink)
         if self.design.normalize and not self.readout.support:  # Logits have no unit.
-            self.network.fit_unit(experience.reward, least_reward)
+            self.network.fit_unit(experience.reward, least_reward, may_shrink)
 
     def noiseless(self) -> Self:
         return self

@@ -1,0 +1,13 @@
+# @package _global_
+# The recommended agent: one configuration for any environment
+defaults:
+  - ddqn
+
+algo:
+  n_step: 5
+  final_n_step: 1
+  cut_returns: true
+
+net:
+  hidden: auto # [128, 128], or [512] after the convolutions of a large image
+  dueling: ${if_equal:${oc.select:net.action_input},true,false,true}

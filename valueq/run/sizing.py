@@ -1,0 +1,76 @@
+"""Numbers for the settings that are `auto` because they depend on the spaces or on `steps`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from valueq.config.assembly import Config
+from valueq.envs.instances import Instances
+from valueq.spaces import Spaces
+from valueq.spaces.observations import LARGEST_REAL_BOUND
+
+
+class Sizes(NamedTuple):
+    lr: float
+    batch_size: int
+    hidden: list[int]
+
+
+VECTORS = Sizes(2e-3, 128, [128, 128])
+SMALL_IMAGES = Sizes(1e-3, 32, [128, 128])
+LARGE_IMAGES = Sizes(2.5e-4, 32, [512])
+PIXELS_IN_A_LARGE_IMAGE = 36 * 36
+MOST_TRANSITIONS, MOST_REPLAY_BYTES = 200_000, 4e9
+# A run of this length waits the longest between updates, and a quarter as long a run half that.
+FULL_RUN, SHORTEST_WAIT, LONGEST_WAIT = 500_000, 2, 8
+# An image whose first frames stay this far within its bounds holds codes or counts, and not light.
+DIM = 8
+
+
+def sized(config: Config, spaces: Spaces, instances: Instances) -> Config:
+    """Returns the sections that had an `auto` size, with a number in its place."""
+    pixels = [math.prod(sorted(image.shape)[-2:]) for image in spaces.single.images]
+    is_large = max(pixels, default=0) >= PIXELS_IN_A_LARGE_IMAGE
+    sizes = LARGE_IMAGES if is_large else SMALL_IMAGES if pixels else VECTORS
+    rules: dict[tuple[str, str], Callable[[], Any]] = {
+        ("algo", "lr"): lambda: sizes.lr,
+        ("algo", "batch_size"): lambda: sizes.batch_size,
+        ("algo", "train_every"): lambda: _train_every(config["steps"]),
+        ("net", "hidden"): lambda: sizes.hidden,
+        ("net", "brightest"): lambda: _brightest(spaces, instances),
+        ("buffer", "capacity"): lambda: _capacity(spaces),
+    }
+    sections: Config = {}
+    for (name, key), rule in rules.items():
+        if isinstance(config.get(name), dict) and config[name].get(key) == "auto":
+            sections[name] = {**sections.get(name, config[name]), key: rule()}
+    return sections
+
+
+def _train_every(steps: int) -> int:
+    """A short run is often a slow simulator's, so it makes more of each step."""
+    return min(max(round(LONGEST_WAIT * math.sqrt(steps / FULL_RUN)), SHORTEST_WAIT), LONGEST_WAIT)
+
+
+def _capacity(spaces: Spaces) -> int:
+    row = spaces.single.zeros(1).nbytes
+    stored = row // spaces.stacked_frames if spaces.single.images else 2 * row
+    return min(MOST_TRANSITIONS, int(MOST_REPLAY_BYTES / (stored + spaces.actions.count)))
+
+
+def _brightest(spaces: Spaces, instances: Instances) -> list[float] | None:
+    """Returns what to divide each image by, or None if each one's bounds will do."""
+    images = spaces.observations.images
+    if not images or (rows := instances.first_observations(spaces)) is None:
+        return None
+    bounds = [float(np.maximum(-image.low, image.high).max()) for image in images]
+    seen = [
+        float(np.abs(spaces.observations.part(rows, image), dtype=float).max()) for image in images
+    ]
+    chosen = [
+        largest if largest and (DIM * largest <= bound or bound >= LARGEST_REAL_BOUND) else bound
+        for largest, bound in zip(seen, bounds, strict=True)
+    ]
+    return None if chosen == bounds else [each if 0 < each < math.inf else 1.0 for each in chosen]

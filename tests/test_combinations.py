@@ -153,7 +153,7 @@ OTHER_VALUES = {
     "reward_scale": 30,
     "window": "newest",
     "adam_epsilon": 0.1,
-    "final_n_step": 2,
+    "final_n_step": 1,
     "activation": "tanh",
 }
 SWAPS = {"linear": "constant", "online": "target", "auto": 0.01, "recent": "returns"}
@@ -211,7 +211,7 @@ def test_a_setting_changes_what_is_learned_or_is_refused(trained, seed):
         and (key != "normalize" or "env=CartPole-v1" in words)  # Classes have no scale.
         and (key != "centre_rewards" or "env=CartPole-v1" not in words)  # Its episodes terminate.
         and key != "follow_scales"  # No scale shrinks in so brief a run.
-        and (key != "cut_returns" or config["algo"]["n_step"] > 1)
+        and (key not in ("cut_returns", "final_n_step") or config["algo"]["n_step"] > 1)
     ]
     for key, value in rng.sample(settings, min(len(settings), 3)):
         assert learned(trained, [*words, f"{key}={value}"]) != weights, f"{key}={value} in {words}"

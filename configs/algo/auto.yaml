@@ -5,7 +5,7 @@ defaults:
 
 algo:
   n_step: 5
-  final_n_step: 1
+  final_n_step: auto # 1, or 2 where there are many actions or continuous ones
   cut_returns: true
 
 net:

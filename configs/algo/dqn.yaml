@@ -20,7 +20,7 @@ algo:
   train_every: auto # from 2 in a short run to 8 in a long one
   gradient_steps: 1
   n_step: 1
-  final_n_step: null # if set, n moves to this over the first 80% of the run
+  final_n_step: null # if lower, n falls to this over the first 80% of the run
   cut_returns: false # true stops an n-step return before an exploratory action
   # Learns Q less its constant part, in a task that never terminates.
   centre_rewards: ${if_equal:${oc.select:loss._target_},valueq.Categorical,false,true}

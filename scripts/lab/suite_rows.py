@@ -93,7 +93,7 @@ ROWS = {
     "RepeatPrevious": Row(f"{POPGYM}-RepeatPreviousEasy-v0", 0.95),
     "DoorKey-5x5": Row(door_key(5), 0.94, kind="image"),
     "Pendulum": Row("env=Pendulum-v1", -165, episodes=300, kind="box"),
-    "LunarLanderContinuous": Row("env=LunarLanderContinuous-v3", 250, kind="box", held_out=True),
+    "LunarLanderContinuous": Row("env=LunarLanderContinuous-v3", 250, kind="box"),
     "Warehouse": Row("env=warehouse:Warehouse-v0", 0, gain_over_reorder_rule, kind="factored"),
     "Rooms, rnd": Row("env=valueq/Rooms-v0 bonus=rnd", 0.9, episodes=1, kind="sparse"),
     "BipedalWalker": long_row("env=BipedalWalker-v3 steps=1000000", 250, "box"),

@@ -25,14 +25,15 @@ class Toll(gym.Env):
 
     observation_space, action_space = spaces.Discrete(1), spaces.Discrete(2)
 
-    def __init__(self, base, ends=False):
-        self.base, self.ends = base, ends
+    def __init__(self, base, ends_at=None):
+        self.base, self.ends_at, self.time = base, ends_at, 0
 
     def reset(self, *, seed=None, options=None):
         return 0, {}
 
     def step(self, action):
-        return 0, self.base + 0.01 * action, self.ends, False, {}
+        self.time += 1
+        return 0, self.base + 0.01 * action, self.time == self.ends_at, False, {}
 
 
 gym.register("Toll-v0", Toll, max_episode_steps=20)
@@ -65,7 +66,9 @@ def test_a_huge_constant_in_endless_rewards_hides_no_gap(cli, words):
 
 
 def test_rewards_are_not_centred_where_episodes_terminate(trained):
-    parts = trained(f"{TOLL} +env.kwargs={{base:5,ends:true}} steps=1500 algo.batch_size=16")
+    """Even once in a long while, which the sample that a history's replay gives would miss."""
+    words = "+env.kwargs={base:5,ends_at:2502} env.history=2 steps=3010 algo.warmup=3000"
+    parts = trained(f"{TOLL} {words}")
     assert parts.learner.centre.offset == 0
 
 
@@ -143,3 +146,8 @@ gym.register("Codes-v0", Codes, kwargs={"base": 0})
 def test_a_dim_image_is_scaled_by_its_codes_also_once_loaded():
     run = valueq.train(env="Codes-v0", overrides=["steps=1010", "eval.episodes=1"])
     assert valueq.load(run.dir).q.network.inputs.images[0].gain == 1 / 9
+
+
+@pytest.mark.parametrize(("env", "final"), [("Taxi-v4", 1), ("Pendulum-v1", 2), ("Sum-v0", 2)])
+def test_returns_end_longer_where_the_maximum_is_over_many_like_actions(build, env, final):
+    assert build(f"env={env}").learner.final_n_step == final

@@ -19,7 +19,7 @@ from valueq.learners.losses import Quantile, squared
 from valueq.rewards import RewardSizes
 from valueq.spaces.actions import Actions, FactoredActions
 from valueq.spaces.components import Components
-from valueq.spaces.masks import JointMask
+from valueq.spaces.masks import BadMask, JointMask
 
 SIZES = st.lists(st.integers(1, 4), min_size=1, max_size=4)
 BRIEF = "steps=400 eval.every=0 eval.episodes=2 tuned=none"
@@ -189,3 +189,24 @@ def test_a_policy_takes_a_mask_for_each_component_in_any_form():
         policy.act(0, ([0, 0], [1, 1, 1]))
     with pytest.raises(JointMask):
         policy.act(0, np.ones(6, bool))
+
+
+@pytest.mark.parametrize("kind", [Actions, FactoredActions])
+def test_a_nested_mask_must_have_its_parts_in_the_spaces_order_and_may_leave_one_open(kind):
+    space = spaces.Dict(gear=spaces.Discrete(2), speed=spaces.Box(0, 1, (1,)))
+    actions = kind(Components(space, levels=3))
+    with pytest.raises(BadMask, match=r"\[3, 2\] flags.*\[2, 3\] choices"):
+        actions.legal(([1, 1, 0], [1, 1]))
+    legal = actions.legal({"speed": None, "gear": [0, 1]})
+    assert legal.tolist() == ([0, 1, 1, 1, 1] if actions.factored else [0, 0, 0, 1, 1, 1])
+
+
+@pytest.mark.parametrize("bins", [None, 9])
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+def test_an_unbounded_box_is_refused_whatever_its_type_and_bins(dtype, bins):
+    with pytest.raises(valueq.UsageError, match="unbounded"):
+        Components(spaces.Box(0, np.inf, (2,), dtype), bins, levels=5)
+
+
+def test_a_fixed_number_has_one_level():
+    assert Components(spaces.Box(np.float32([0, 2]), np.float32([1, 2])), levels=3).sizes == [3, 1]

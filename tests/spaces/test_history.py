@@ -142,7 +142,7 @@ def test_a_policy_recalls_from_one_observation_at_a_time(form, words):
     ("words", "cure"),
     [
         ("env.history=0", "whole number from 1"),
-        ("env.history=1e9", "up to 1,024"),
+        ("env.history=1e9", "from 1 to 1,024"),
         ("env=ALE/Pong-v5 env.history=1000", "up to 297"),
         ("algo=q_learning env=Taxi-v4 env.history=4", "a shorter env.history"),
         ("algo=value_iteration env=Taxi-v4 env.history=2", "Remove env.history"),

@@ -41,10 +41,36 @@ class Episode:
 
     # Python reads over 30 attributes slowly without slots.
     __slots__ = (
-        "_actions", "_bare", "_first_action", "_label", "_legal_row", "_masked", "_memory",
-        "_note", "_obs_numbers", "_obs_row", "_other_masks", "_plain_shape", "_private", "_reset",
-        "_space_generators", "_spaces", "_start", "_step", "_tap", "_time", "_write_observation",
-        "env", "horizon", "info", "legal", "length", "number", "obs", "observation", "score",
+        "_actions",
+        "_bare",
+        "_first_action",
+        "_label",
+        "_legal_row",
+        "_masked",
+        "_memory",
+        "_obs_numbers",
+        "_obs_row",
+        "_other_masks",
+        "_plain_shape",
+        "_private",
+        "_record",
+        "_reset",
+        "_space_generators",
+        "_spaces",
+        "_start",
+        "_step",
+        "_tap",
+        "_time",
+        "_write_observation",
+        "env",
+        "horizon",
+        "info",
+        "legal",
+        "length",
+        "number",
+        "obs",
+        "observation",
+        "score",
         "seed",
     )  # fmt: skip
 
@@ -77,7 +103,9 @@ class Episode:
         self._private = generators
         self._start: Recording = dict.fromkeys(_GENERATORS)  # As they were before the reset.
         self._actions = array("i")
-        self._note: Any = self._actions.extend if spaces.actions.factored else self._actions.append
+        self._record: Any = (
+            self._actions.extend if spaces.actions.factored else self._actions.append
+        )
         self.use(env)
 
     def use(self, env: gym.Env) -> None:
@@ -135,7 +163,7 @@ class Episode:
         """Takes an index, or a list with one for each head. Returns the reward, and 0, CUT or
         TERMINATED."""
         self.length += 1
-        self._note(action)
+        self._record(action)
         step, first = self._step, self._first_action
         try:
             decoded = self._spaces.actions.decode(action) if first is None else first + action
@@ -213,8 +241,8 @@ class Episode:
                     self._apply_other_masks()
                 if not ended and not self._spaces.actions.allows_any(self._legal_row):
                     raise BadMask(
-                        "the action mask allows no action (1 or True marks a legal one), though "
-                        "the episode has not ended"
+                        "the action mask allows no action (1 or True marks a legal one, and each "
+                        "component needs one), though the episode has not ended"
                     )
             self._write_observation(self.observation, self._obs_row)
         except (BadObservation, BadMask) as error:

@@ -15,6 +15,7 @@ from valueq.envs.wrappers import FrameSkip, wrappers_of
 from valueq.errors import UsageError, missing_extra, suggestion
 from valueq.settings import Count, Size, locate
 from valueq.spaces import Actions, Spaces
+from valueq.spaces.history import Length
 
 # Namespace of the id -> the extra that brings it, and the module that registers it.
 _REGISTERED_BY_EXTRAS = {"ALE": ("atari", "ale_py"), "MinAtar": ("minatar", "minatar.gym")}
@@ -34,7 +35,7 @@ class EnvRecipe:
     clip_rewards: bool = False
     max_episode_steps: Count | None = None
     action_bins: Size | None = None
-    history: Count = 1
+    history: Length = 1
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[dict[str, Any] | str] = field(default_factory=list)
 

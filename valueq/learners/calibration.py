@@ -27,25 +27,25 @@ class Calibration:
     clock: Clock
     reward_sizes: RewardSizes
     follows: bool
+    centre: Centre
     loss: Loss
     nets: list[Trainable]
     bonus: Novelty | None = None
     model: Model | None = None
-    centre: Centre | None = None
     next_step: int = 0
     records: int = 0
 
     STATE = ("next_step", "records", "centre")
 
     def __post_init__(self) -> None:
-        if self.centre and self.loss.readout.support:
+        if self.centre.is_on and self.loss.readout.support:
             raise UsageError(
                 "loss=categorical fits its own support. Set algo.centre_rewards=false."
             )
 
     def fit(self, experience: Transitions) -> None:
         least_reward, step = self.bonus.size() if self.bonus else 0.0, self.clock.step
-        centred = self.centre.fit(experience) if self.centre else experience
+        centred = self.centre.fit(experience)
         for net in self.nets:
             net.calibrate(centred, least_reward, self.follows)
         trained = self.nets if self.next_step else []
@@ -53,6 +53,8 @@ class Calibration:
         if self.model:
             self.model.calibrate(experience)
         if step >= self.next_step:
-            longest = self.clock.steps // FITS_PER_RUN if self.follows or self.centre else step
+            longest = (
+                self.clock.steps // FITS_PER_RUN if self.follows or self.centre.is_on else step
+            )
             self.next_step = step + min(step, longest)
         self.records = self.reward_sizes.records.item()

@@ -23,18 +23,22 @@ class Centre:
     """
 
     clock: Clock
+    is_on: bool
     offset: float = 0.0
-    terminates: bool = False
 
-    STATE = ("offset", "terminates")
+    STATE = ("offset", "is_on")
+
+    def observe(self, block: Transitions) -> None:
+        """Stops following the rewards at the first termination. Call it only while `is_on`."""
+        if not block.discount.all():
+            self.is_on = False
+            if self.clock.step <= SETTLED * self.clock.steps:
+                self.offset = 0.0
 
     def fit(self, experience: Transitions) -> Transitions:
         """Follows the rewards, and returns the experience with centred ones."""
         reward, lost = experience.reward, 1 - experience.discount
-        if not self.terminates and lost.max() == 1:
-            self.terminates = True
-            self.offset *= self.clock.step > SETTLED * self.clock.steps
-        if not self.terminates and lost.any() and reward.min() < reward.max():
+        if self.is_on and lost.any() and reward.min() < reward.max():
             self.offset = float(reward.sum() / lost.sum())
         centred = copy.copy(experience)
         centred.obs, centred.reward = experience.obs, reward.copy()

@@ -67,6 +67,7 @@ class GradientQ(Learner):
     follow_scales: bool = False
     networks: list[Networks] = field(init=False)
     greedy: QFunction = field(init=False)
+    centre: Centre = field(init=False)
     calibration: Calibration = field(init=False)
 
     STATE: ClassVar[tuple[str, ...]] = ("nets", "calibration", "tally", "rng", "updates", "lr_now")
@@ -103,6 +104,8 @@ class GradientQ(Learner):
             spans.cut_at_exploration(self.buffer.ring, block, self.greedy)
         if self.bonus:
             self.bonus.observe(block)
+        if self.centre.is_on:
+            self.centre.observe(block)
         step, every, calibration = self.clock.step, self.train_every, self.calibration
         # Parallel environments may overshoot the last step; the updates do not.
         due = min(self.burst * (step // every - self.warmup // every), self.total_updates)
@@ -142,10 +145,18 @@ class GradientQ(Learner):
         self.online, self.frozen, _ = self.networks[0]
         self.nets = list({id(net): net for each in self.networks for net in each[:2]}.values())
         self.greedy = self.without_noise()
-        self.centre = Centre(self.clock) if self.centre_rewards else None
+        self.centre = Centre(self.clock, self.centre_rewards)
         self.read_batch = self.build_reader()
-        parts = self.loss, self.nets, self.bonus, self.model, self.centre
-        self.calibration = Calibration(self.clock, self.reward_sizes, self.follow_scales, *parts)
+        self.calibration = Calibration(
+            self.clock,
+            self.reward_sizes,
+            self.follow_scales,
+            self.centre,
+            self.loss,
+            self.nets,
+            self.bonus,
+            self.model,
+        )
         self.tally = Tally()
         device = getattr(self.online.noiseless(), "device", None)
         if device and not self.reads_observations():
@@ -164,14 +175,14 @@ class GradientQ(Learner):
         """Returns the function that turns the buffer's slots into a batch."""
         ring, size = self.buffer.ring, self.batch_size
         span: batches.Span = self.n_step
-        if self.final_n_step and self.final_n_step != self.n_step:
+        if self.final_n_step and self.final_n_step < self.n_step:
             span = spans.annealed(self.n_step, self.final_n_step, self.share_left)
         read = batches.replayed(ring, size, span)
         if self.model:
             read = batches.imagined(read, self.model, span, self.bonus, self.share_left)
         elif self.bonus:
             read = batches.with_bonus(ring, size, span, self.bonus)
-        return batches.centred(read, self.centre) if self.centre else read
+        return batches.centred(read, self.centre) if self.centre_rewards else read
 
     def share_left(self) -> float:
         """Returns the share of the run's updates that are still to come."""
@@ -182,12 +193,10 @@ class GradientQ(Learner):
         return self.online.noiseless()
 
     def estimate(self) -> QFunction:
-        return self.centre.restored(self.greedy) if self.centre else self.greedy
+        return self.centre.restored(self.greedy)
 
     def report(self) -> Report:
-        report = self.tally.report(self.centre.offset if self.centre else 0.0) | {
-            "train/lr": self.lr_now
-        }
+        report = self.tally.report(self.centre.offset) | {"train/lr": self.lr_now}
         for part in (self.explore, self.bonus, self.model):
             report |= part.report() if part else {}
         return report

@@ -53,6 +53,7 @@ class ParallelQ(Learner):
     centre_rewards: bool = False
     follow_scales: bool = False
     filled: int = field(default=0, init=False)
+    centre: Centre = field(init=False)
     recent: Ring | None = field(init=False)
 
     STATE = (
@@ -64,8 +65,7 @@ class ParallelQ(Learner):
     def update(self, rollout: Transitions) -> None:
         """Regresses Q onto the lambda-returns of one rollout, a batch at a time."""
         rewards = rollout.reward + (self.bonus.rewards(rollout) if self.bonus else 0)
-        if self.centre:
-            self.centre.subtract(rewards, rollout.discount)
+        self.centre.subtract(rewards, rollout.discount)
         next_q = in_batches(self.online, rollout.next_obs)
         one_step = self.loss.targets(rewards, rollout.discount, next_q, next_q, rollout.next_legal)
         targets = lambda_targets(
@@ -90,6 +90,8 @@ class ParallelQ(Learner):
         self.filled += len(block)
         if self.bonus:
             self.bonus.observe(block)
+        if self.centre.is_on:
+            self.centre.observe(block)
         if self.recent is not None:
             self.recent.add(block)
         if self.filled >= self.period:
@@ -111,9 +113,16 @@ class ParallelQ(Learner):
         room = self.period + self.copies
         require_memory(_PERIOD, room, record_type(self.spaces).itemsize)
         self.online = self.net.build(self.loss.readout)
-        self.centre = Centre(self.clock) if self.centre_rewards else None
-        parts = self.loss, [self.online], self.bonus, None, self.centre
-        self.calibration = Calibration(self.clock, self.reward_sizes, self.follow_scales, *parts)
+        self.centre = Centre(self.clock, self.centre_rewards)
+        self.calibration = Calibration(
+            self.clock,
+            self.reward_sizes,
+            self.follow_scales,
+            self.centre,
+            self.loss,
+            [self.online],
+            self.bonus,
+        )
         self.tally = Tally()
         self.rollout = Transitions.zeros(room, self.spaces)
         self.records = self.rollout.records
@@ -131,11 +140,10 @@ class ParallelQ(Learner):
         return self.lr if self.lr_schedule == "constant" else self.lr * share_left
 
     def estimate(self) -> QFunction:
-        learned = self.online.noiseless()
-        return self.centre.restored(learned) if self.centre else learned
+        return self.centre.restored(self.online.noiseless())
 
     def report(self) -> Report:
-        report = self.tally.report(self.centre.offset if self.centre else 0.0)
+        report = self.tally.report(self.centre.offset)
         report |= self.explore.report() | {"train/lr": self.learning_rate()}
         return report | (self.bonus.report() if self.bonus else {})
 

@@ -13,7 +13,7 @@ ANNEALED = 0.8
 
 
 def annealed(start: int, final: int, share_left: Callable[[], float]) -> Callable[[], int]:
-    """Returns a function that gives n, which goes geometrically from `start` to `final`.
+    """Returns a function that gives n, which falls geometrically from `start` to `final`.
 
     Long returns carry a reward back quickly, and short ones have less noise and bias (Schwarzer
     et al. 2023).
@@ -43,12 +43,18 @@ def cut_at_exploration(ring: Ring, block: Transitions, q: QFunction) -> None:
 def _cut(
     following: Array, legal: Array, added: int, copies: int, q: Array, taken: Array, heads: Array
 ) -> None:
+    """Unlinks each step from a next one whose action is worse than the best that it allowed.
+
+    `q` and `taken` are the newest block's, and `legal` holds each slot's next mask.
+    """
     first = added - len(q)
     # Copies may skip turns, hence the 2.
     for step in range(max(first - 2 * copies, added - len(following), 0), added):
         slot = step % len(following)
         row = step + following[slot] - first
-        for head in range(len(heads) - 1 if following[slot] and row >= 0 else 0):
+        if not following[slot] or row < 0:
+            continue
+        for head in range(len(heads) - 1):
             start, end = heads[head], heads[head + 1]
             best = start + best_action(q[row, start:end], legal[slot, start:end])
             if q[row, taken[row, head]] < q[row, best]:

@@ -68,7 +68,8 @@ class Network(nn.Module):
     @torch.no_grad()
     def fit_unit(self, rewards: Array, least: float, may_shrink: bool = False) -> None:
         present = float(self.unit)
-        if unit := scaling.value_unit(rewards, least, present * bool(self.unit_fitted), may_shrink):
+        fitted = present if self.unit_fitted else 0.0
+        if unit := scaling.value_unit(rewards, least, fitted, may_shrink):
             head = [layer for layer in self.layers if isinstance(layer, LINEAR_LAYERS)][-1]
             # What was learned before any reward has no unit, so it takes on the new one.
             for weights in head.parameters() if self.unit_fitted else ():

@@ -41,6 +41,7 @@ class Policy:
 
         With factored heads, these are the values of each component's choices, end to end.
         `step` is the time within the episode, which only a finite-horizon policy depends on.
+        With a history, `obs` is taken to follow the last action, so call this before `act`.
         """
         single = self.spaces.single
         with self._lock:

@@ -44,7 +44,7 @@ class Deployed(nn.Module):
         if spaces.history:
             seen, played = _recalled(inputs[-2], torch.cat([*columns, *images], dim=1))
             own, *images = seen.split([single.own_size, *(each.size for each in single.images)], 2)
-            columns = [own.flatten(1)] * bool(columns) + [played.flatten(1)]
+            columns = [own.flatten(1), played.flatten(1)] if columns else [played.flatten(1)]
         if single.horizon:
             columns.append(inputs[len(given)][:, None].float())
         q = self._q(columns, images)

@@ -61,12 +61,13 @@ def check(path: Path, policy: Policy) -> None:
             if not actions.allows_any(legal[row]):
                 is_right &= not taken.any()
                 rows[row] = before[row]
-                continue
-            values, allowed = expected[row], taken & legal[row]
-            chosen, best = (actions.best(values, flags) for flags in (allowed, legal[row]))
-            if is_right := is_right and actions.allows_any(allowed):
-                worth, most = values[actions.outputs_of(np.array([chosen, best]))]
-                is_right, last_actions[row] = (worth >= most - slack).all(), chosen
+            elif actions.allows_any(allowed := taken & legal[row]):
+                chosen, best = (actions.best(expected[row], each) for each in (allowed, legal[row]))
+                worth, most = expected[row][actions.outputs_of(np.array([chosen, best]))]
+                is_right &= (worth >= most - slack).all()
+                last_actions[row] = chosen
+            else:
+                is_right = False
         if not is_right:
             raise RunError("The ONNX model disagrees with the policy, so nothing was written.")
 

@@ -15,11 +15,13 @@ from valueq.policy.acting import Policy
 from valueq.qfunctions import QFunction
 from valueq.settings import Size, checked
 from valueq.spaces import Spaces, observations
+from valueq.spaces.components import MOST_ACTIONS
+from valueq.spaces.history import Length
 from valueq.storage import read_arrays, write_arrays
 
 Which = Literal["final", "best"]
 FILE_NAMES = {"final": "policy.safetensors", "best": "best.safetensors"}
-MOST_NUMBERS = {"observations": observations.MOST_NUMBERS, "actions": 1024}
+MOST_NUMBERS = {"observations": observations.MOST_NUMBERS, "actions": MOST_ACTIONS // 2}
 MOST_AXES = 32
 
 
@@ -120,8 +122,9 @@ def _values_somewhere(spaces: Spaces, q: QFunction) -> np.ndarray:
 
 def _require_modest(description: dict[str, Any]) -> None:
     """Refuses described spaces whose bounds alone would take much time or memory to build."""
-    for key in ("horizon", "action_bins", "action_levels", "history"):
+    for key in ("horizon", "action_bins", "action_levels"):
         checked(f"A policy's {key}", description.get(key), Size | None)
+    checked("A policy's history", description.get("history", 1), Length)
     for key, most in MOST_NUMBERS.items():
         if sum(map(_numbers_in, _mappings(description[key]))) > most:
             raise UsageError(

@@ -26,7 +26,7 @@ class LinearQ:
         self.unitless = False  # Whether it has been learning without any reward to give a unit.
         self._timed = bool(features.spaces.observations.horizon)
         # Q is the mean of the heads, so each must move this much further for `lr` to mean the same.
-        self._heads = len(features.spaces.actions.heads) - 1
+        self._head_count = len(features.spaces.actions.heads) - 1
 
     @classmethod
     def zeros(cls, features: Features, outputs: int) -> Self:
@@ -58,7 +58,7 @@ class LinearQ:
             whole = np.zeros_like(self.weights)
             accumulate(*self._encoded, self._gradient, 1.0, whole)
             lr /= max(float(np.linalg.norm(whole)) / max_norm, 1)
-        accumulate(*self._encoded, self._gradient, -lr * self._heads, self.weights)
+        accumulate(*self._encoded, self._gradient, -lr * self._head_count, self.weights)
 
     def copy(self) -> Self:
         return type(self)(self.features, self.weights.copy())

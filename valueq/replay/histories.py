@@ -5,7 +5,7 @@ import numpy as np
 from valueq.compiled import Array, kernel
 from valueq.replay.ring import NONE, LeanRing
 from valueq.spaces import Spaces
-from valueq.spaces.history import place, take_newest
+from valueq.spaces.history import put_frame, take_newest
 from valueq.transitions import Transitions
 
 
@@ -119,5 +119,5 @@ def _rebuild(
         at = (added - 1 - (added - 1 - slots[row]) % capacity) % len(frames)
         at = at if after else before[at]
         for age in range(length):
-            place(runs, frames[at] if at >= 0 else firsts[-1 - at], rows[row], age)
+            put_frame(runs, frames[at] if at >= 0 else firsts[-1 - at], rows[row], age)
             at = before[at] if at >= 0 else at

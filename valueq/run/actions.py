@@ -18,8 +18,9 @@ log = logging.getLogger("valueq")
 # Up to this many, joint actions cost little, and they can value components that only pay together.
 FEW_ACTIONS = 256
 # A continuous component gets the most of these levels that makes at most so many joint actions.
-# Failing that, it gets the last two: with factored heads, and without.
-LEVELS, ACTIONS_FROM_LEVELS = (11, 7, 5, 3), 64
+FINE_LEVELS, ACTIONS_FROM_LEVELS = (11, 7), 64
+# Failing that, it gets the first of these, or the second where they would make many joint actions.
+USUAL_LEVELS, FEWEST_LEVELS = 5, 3
 # A part in one of these sections reads actions itself, so it must say that it takes factored ones.
 _SECTIONS_THAT_READ_ACTIONS = ("algo", "backup", "loss", "bonus")
 
@@ -34,28 +35,28 @@ class Obstacle:
 
 def settle_actions(config: Config, instances: Instances, bins: int | None) -> Actions:
     """Returns the run's actions, and tells the user what was chosen for them."""
-    net, space = config.get("net"), instances.first.action_space
+    net, env = config.get("net"), instances.first
+    observations, space = env.observation_space, env.action_space
     given = net.get("factored", False) if isinstance(net, dict) else False
     wanted = checked("net.factored", given, bool | Literal["auto"])
-    obstacle = _obstacle(config) or (None if wanted else _NOT_ASKED)
-    components = _components(space, bins, can_factor=not obstacle)
-    is_many = len(components.sizes) > 1 and components.combinations > FEW_ACTIONS
-    if wanted is True or is_many:
+    components = _components(space, bins)
+    if wanted is True or (len(components.sizes) > 1 and components.combinations > FEW_ACTIONS):
         factored = FactoredActions(components)
-        if not obstacle and instances.masks_jointly(
-            Spaces(instances.first.observation_space, factored)
-        ):
+        obstacle = _obstacle(config) or (None if wanted else _NOT_ASKED)
+        if not obstacle and instances.masks_jointly(Spaces(observations, factored)):
             obstacle = _JOINT_MASK
         if not obstacle:
             log.info(f"Each of the action's {len(components.sizes)} components has its own head.")
-            return factored
+            return _announced(factored)
+        if components.levels:
+            components = Components(space, levels=FEWEST_LEVELS)
         if components.combinations > MOST_ACTIONS:
             raise UsageError(f"{too_many(components)} {obstacle.cause}. {obstacle.cure}.")
         if wanted is True:
             raise UsageError(f"{obstacle.cause}. {obstacle.cure}, or set net.factored=false.")
         if wanted:
             log.info(f"{obstacle.cause}, so all {components.combinations:,} actions are scored.")
-    return Actions(components)
+    return _announced(Actions(components))
 
 
 _NOT_ASKED = Obstacle("This run's heads are not factored", "Set net.factored=true")
@@ -86,14 +87,20 @@ def _obstacle(config: Config) -> Obstacle | None:
     return None
 
 
-def _components(space: Any, bins: int | None, can_factor: bool) -> Components:
+def _components(space: Any, bins: int | None) -> Components:
     if bins or not any(is_continuous(part) for _, part in leaves(space)):
         return Components(space, bins)
-    *finer, factored, joint = (Components(space, levels=levels) for levels in LEVELS)
-    few = (each for each in (*finer, factored) if each.combinations <= ACTIONS_FROM_LEVELS)
-    chosen = next(few, factored if can_factor or factored.combinations <= FEW_ACTIONS else joint)
-    log.info(
-        f"Each continuous action is cut into {chosen.levels} evenly spaced levels. For another "
-        "number, set env.action_bins."
-    )
-    return chosen
+    usual = Components(space, levels=USUAL_LEVELS)
+    if usual.combinations > ACTIONS_FROM_LEVELS:
+        return usual
+    finer = (Components(space, levels=levels) for levels in FINE_LEVELS)
+    return next((each for each in finer if each.combinations <= ACTIONS_FROM_LEVELS), usual)
+
+
+def _announced(actions: Actions) -> Actions:
+    if levels := actions.components.levels:
+        log.info(
+            f"Each continuous action is cut into {levels} evenly spaced levels. For another "
+            "number, set env.action_bins."
+        )
+    return actions

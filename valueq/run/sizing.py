@@ -27,6 +27,7 @@ MOST_TRANSITIONS, MOST_REPLAY_BYTES = 200_000, 4e9
 FULL_RUN, SHORTEST_WAIT, LONGEST_WAIT = 500_000, 2, 8
 # An image whose first frames stay this far within its bounds holds codes or counts, and not light.
 DIM = 8
+FEW_OUTPUTS = 16
 
 
 def sized(config: Config, spaces: Spaces, instances: Instances) -> Config:
@@ -38,6 +39,7 @@ def sized(config: Config, spaces: Spaces, instances: Instances) -> Config:
         ("algo", "lr"): lambda: sizes.lr,
         ("algo", "batch_size"): lambda: sizes.batch_size,
         ("algo", "train_every"): lambda: _train_every(config["steps"]),
+        ("algo", "final_n_step"): lambda: _final_n_step(spaces),
         ("net", "hidden"): lambda: sizes.hidden,
         ("net", "brightest"): lambda: _brightest(spaces, instances),
         ("buffer", "capacity"): lambda: _capacity(spaces),
@@ -45,7 +47,7 @@ def sized(config: Config, spaces: Spaces, instances: Instances) -> Config:
     sections: Config = {}
     for (name, key), rule in rules.items():
         if isinstance(config.get(name), dict) and config[name].get(key) == "auto":
-            sections[name] = {**sections.get(name, config[name]), key: rule()}
+            sections.setdefault(name, dict(config[name]))[key] = rule()
     return sections
 
 
@@ -54,9 +56,17 @@ def _train_every(steps: int) -> int:
     return min(max(round(LONGEST_WAIT * math.sqrt(steps / FULL_RUN)), SHORTEST_WAIT), LONGEST_WAIT)
 
 
+def _final_n_step(spaces: Spaces) -> int:
+    """One-step targets have the least noise. But the maximum over many like actions is too high,
+    and that error, added on every step, can make the values run away."""
+    is_many = spaces.actions.count > FEW_OUTPUTS or spaces.actions.components.levels
+    return 2 if is_many else 1
+
+
 def _capacity(spaces: Spaces) -> int:
     row = spaces.single.zeros(1).nbytes
-    stored = row // spaces.stacked_frames if spaces.single.images else 2 * row
+    is_lean = spaces.single.images or spaces.history  # Others keep obs and next_obs.
+    stored = row // spaces.stacked_frames if is_lean else 2 * row
     return min(MOST_TRANSITIONS, int(MOST_REPLAY_BYTES / (stored + spaces.actions.count)))
 
 

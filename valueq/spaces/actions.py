@@ -1,6 +1,7 @@
 """An environment's actions as the outputs of a Q-function, and which of them are legal."""
 
 import math
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -82,8 +83,15 @@ class Actions:
         elif mask is None:
             legal.fill(True)
             return
-        flags, lengths = read_flags(mask, self.space)
-        if len(flags) == self.count and lengths != self.components.sizes:
+        flags, lengths = read_flags(mask, self.components)
+        sizes = self.components.sizes
+        is_by_component = len(flags) == sum(sizes) and (self.factored or len(flags) != self.count)
+        if is_by_component and not {*accumulate(lengths)} <= {*accumulate(sizes)}:
+            raise BadMask(
+                f"the action mask has arrays of {lengths} flags, but the components have {sizes} "
+                "choices, in that order (Gymnasium sorts the keys of a Dict)"
+            )
+        if len(flags) == self.count and lengths != sizes:
             legal[:] = flags
         elif len(flags) == len(self.components.values):
             legal[:] = flags[self.places].all(axis=1)
@@ -133,7 +141,11 @@ class FactoredActions(Actions):
         return 0 not in np.logical_or.reduceat(legal, self._starts).tobytes()
 
     def write_mask(self, mask: Any, legal: Array) -> None:
-        if self._is_ambiguous() and mask is not None and len(read_flags(mask, self.space)[1]) == 1:
+        if (
+            self._is_ambiguous()
+            and mask is not None
+            and len(read_flags(mask, self.components)[1]) == 1
+        ):
             raise self._wrong_length(self.count)
         super().write_mask(mask, legal)
 
@@ -148,8 +160,8 @@ class FactoredActions(Actions):
                 "heads need one array of flags for each component"
             )
         return BadMask(
-            f"the action mask has {length} entries, but must hold a flag for each of the "
-            f"components' {self.count} choices"
+            f"the action mask has {length} entries, but must hold a flag for each choice of each "
+            f"component, which have {self.components.sizes} (a bit has two)"
         )
 
 

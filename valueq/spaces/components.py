@@ -57,6 +57,10 @@ class Components:
         numbers = self.values[places]
         return _assemble(self.space, (numbers[share] for share in self._shares))
 
+    def choices_in(self, space: spaces.Space) -> int:
+        """Returns the number of choices of all the components within a part of the space."""
+        return sum(size for _, part in leaves(space) for _, _, size in self._ranges(part))
+
     def _ranges(self, part: spaces.Space) -> list[tuple[Any, Any, int]]:
         """Returns the lowest value, the highest, and the number of choices, of each component."""
         low: Any
@@ -80,17 +84,19 @@ class Components:
         count = self.bins if isinstance(part, spaces.Box) else None
         if is_continuous(part) and count is None:
             count = self.levels
+        # Whoever sets `bins` may mean a huge range.
+        largest = LARGEST_REAL_BOUND if self.bins is None else math.inf
+        is_bounded = not isinstance(part, spaces.Box) or part.is_bounded()
+        if not is_bounded or (count and max(np.abs(ends).flat, default=0) > largest):
+            raise UsageError(
+                f"The action space {part} is unbounded, or reaches beyond 1e9. Give its Box the "
+                "lowest and highest actions that are worth trying."
+            )
         if count is None:
             return [(low, high, high - low + 1) for low, high in ends]
-        largest = math.inf if self.bins else LARGEST_REAL_BOUND
-        if not all(-largest < low and high < largest for low, high in ends):
-            raise UsageError(
-                f"The action space {part} is unbounded, so it cannot be cut into levels. Give "
-                "its Box the lowest and highest actions that are worth trying."
-            )
         if count < 2:
             raise UsageError("env.action_bins must be 2 or more.")
-        return [(low, high, count) for low, high in ends]
+        return [(low, high, count if self.bins or low < high else 1) for low, high in ends]
 
 
 def is_continuous(part: spaces.Space) -> bool:

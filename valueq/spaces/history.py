@@ -1,16 +1,17 @@
 """The last few observations and the actions between them, as one observation."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from gymnasium import spaces
+from msgspec import Meta
 
 from valueq.compiled import Array, kernel
 from valueq.errors import UsageError
 from valueq.spaces.actions import Actions
 from valueq.spaces.observations import MOST_NUMBERS, Field, Observations
 
-LONGEST_HISTORY = 1024
+Length = Annotated[int, Meta(ge=1, le=1024, description="a whole number from 1 to 1,024")]
 # The columns of `runs`. A run is `COPIES` pieces of `SIZE` entries, oldest first, which begin at
 # `IN_ROW`. The piece of one step begins at `IN_FRAME` of that step's frame.
 IN_ROW, IN_FRAME, SIZE, COPIES = range(4)
@@ -31,7 +32,7 @@ class History:
         self.single, self.actions, self.length = single, actions, length
         sizes = actions.components.sizes
         self.numbers = sum(field.size for field in single.fields) + len(sizes)
-        if length > (most := min(LONGEST_HISTORY, MOST_NUMBERS // self.numbers)):
+        if length > (most := MOST_NUMBERS // self.numbers):
             raise UsageError(
                 f"env.history is {length:,}, and with {self.numbers:,} numbers in each step it "
                 f"may be up to {most:,}."
@@ -87,7 +88,7 @@ def _stacked(image: Field, length: int) -> spaces.Box:
 
 
 @kernel
-def place(runs: Array, frame: Array, row: Array, age: int) -> None:
+def put_frame(runs: Array, frame: Array, row: Array, age: int) -> None:
     """Copies a frame into a row, as that of `age` steps ago."""
     for run in range(len(runs)):
         size, copies = runs[run, SIZE], runs[run, COPIES]
@@ -110,7 +111,7 @@ def take_newest(runs: Array, row: Array, frame: Array) -> None:
 @kernel
 def _begin(runs: Array, frame: Array, row: Array, length: int) -> None:
     for age in range(length):
-        place(runs, frame, row, age)
+        put_frame(runs, frame, row, age)
 
 
 @kernel
@@ -119,4 +120,4 @@ def _push(runs: Array, frame: Array, row: Array) -> None:
         start, size = runs[run, IN_ROW], runs[run, SIZE]
         for index in range(start, start + (runs[run, COPIES] - np.uint64(1)) * size):
             row[index] = row[index + size]
-    place(runs, frame, row, 0)
+    put_frame(runs, frame, row, 0)

@@ -52,7 +52,7 @@ class Prediction(Novelty):
     normalize: Literal["returns", "recent"] = "returns"
 
     STATE = (*Novelty.STATE, "nets", "records", "waiting", "returns", "moments", "scaled",
-             "pixels", "columns", "usual")  # fmt: skip
+             "pixels", "columns", "mean_root")  # fmt: skip
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,7 +61,7 @@ class Prediction(Novelty):
         self.returns = np.zeros(self.copies)
         self.moments = np.zeros(3)
         self.share_of_prize = RECENT_SHARE if self.normalize == "recent" else 1.0
-        self.usual = 0.0  # The mean root of the recent errors.
+        self.mean_root = 0.0  # The mean root of the recent errors.
         self.scaled = False
         self.pixels, self.columns = Pixels(self.spaces), Columns(self.spaces.observations)
         self.nets: list[Engine] = []
@@ -109,9 +109,9 @@ class Prediction(Novelty):
         if self.normalize == "returns":
             return self.errors(batch) / math.sqrt(squares / count)
         roots = np.sqrt(self.errors(batch))
-        share = min(len(roots) / RECENT_ERRORS, 1) if self.usual else 1
-        self.usual += share * (float(roots.mean()) - self.usual)
-        return RECENT_GAIN * (roots / self.usual - 1) if self.usual else roots
+        share = min(len(roots) / RECENT_ERRORS, 1) if self.mean_root else 1
+        self.mean_root += share * (float(roots.mean()) - self.mean_root)
+        return RECENT_GAIN * (roots / self.mean_root - 1) if self.mean_root else roots
 
     def _learn_from(self, batch: Transitions) -> None:
         if not self.scaled:

@@ -148,6 +148,6 @@ def test_a_dim_image_is_scaled_by_its_codes_also_once_loaded():
     assert valueq.load(run.dir).q.network.inputs.images[0].gain == 1 / 9
 
 
-@pytest.mark.parametrize(("env", "final"), [("Taxi-v4", 1), ("Pendulum-v1", 2), ("Sum-v0", 2)])
+@pytest.mark.parametrize(("env", "final"), [("Sum-v0", 1), ("Pendulum-v1", 2), ("Together-v0", 2)])
 def test_returns_end_longer_where_the_maximum_is_over_many_like_actions(build, env, final):
     assert build(f"env={env}").learner.final_n_step == final

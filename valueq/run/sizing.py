@@ -59,7 +59,7 @@ def _train_every(steps: int) -> int:
 def _final_n_step(spaces: Spaces) -> int:
     """One-step targets have the least noise. But the maximum over many like actions is too high,
     and that error, added on every step, can make the values run away."""
-    is_many = spaces.actions.count > FEW_OUTPUTS or spaces.actions.components.levels
+    is_many = np.diff(spaces.actions.heads).max() > FEW_OUTPUTS or spaces.actions.components.levels
     return 2 if is_many else 1
 
 

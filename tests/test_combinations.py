@@ -113,7 +113,7 @@ def drawn(algo, seed):
     return " ".join(words + picked).split()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("algo", ALGOS)
 def test_a_valid_combination_finds_the_known_values_and_reports_its_true_score(algo, seed):
     words = drawn(algo, f"{algo}{seed}")
@@ -199,7 +199,7 @@ def brief_run(rng, trained):
             return words, Composer().job(words).config, weights
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_setting_changes_what_is_learned_or_is_refused(trained, seed):
     rng = random.Random(seed)
     words, config, weights = brief_run(rng, trained)

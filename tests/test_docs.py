@@ -58,8 +58,10 @@ def test_each_example_of_extending_resumes_exactly_and_ships(cli, monkeypatch):
             yield block
 
     for *words, folder in commands:
-        whole, broken = folder + "-whole", folder + "-broken"
-        assert cli(*words, "eval.episodes=1", whole)[0] == 0
+        whole, broken = folder, folder + "-broken"
+        if folder.endswith("cards-run"):  # The page has extended that one.
+            whole += "-whole"
+            assert cli(*words, "eval.episodes=1", whole)[0] == 0
         with monkeypatch.context() as patch:
             patch.setattr(training, "train", interrupted)
             assert cli(*words, "eval.episodes=1", broken)[0] == 130

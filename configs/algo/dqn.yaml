@@ -22,8 +22,8 @@ algo:
   n_step: 1
   final_n_step: null # if lower, n falls to this over the first 80% of the run
   cut_returns: false # true stops an n-step return before an exploratory action
-  # Learns Q less its constant part, in a task that never terminates.
-  centre_rewards: ${if_equal:${oc.select:loss._target_},valueq.Categorical,false,true}
+  # A network learns Q less its constant part, in a task that never terminates.
+  centre_rewards: ${if_equal:${oc.select:loss._target_},valueq.Categorical,false,${if_equal:${oc.select:net._target_},valueq.Neural,true,false}}
   follow_scales: true # lets the network's input and reward scales shrink, as well as grow
 
 net:

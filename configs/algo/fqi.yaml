@@ -3,10 +3,20 @@
 defaults:
   - dqn
 
+steps: 100_000
 algo:
   train_every: 256 # B
   refits: 4 # K
   gradient_steps: 32 # in each regression
+  centre_rewards: false
+  follow_scales: false
+
+net:
+  weight_decay: 0.0
+
+explore:
+  final: 0.05
+  fraction: 0.2
 
 target:
   period: ${algo.gradient_steps}

@@ -174,7 +174,7 @@ def box(shape, dtype="float32"):
             {"kind": "Discrete", "n": 10**7, "start": 0},
             "the file",
         ),
-        ("network", "spaces.actions", box([10**6]), "up to 1,024"),
+        ("network", "spaces.actions", box([10**6]), "up to 50,000"),
         ("network", "spaces.action_bins", 10**9, "from 1 to 65536"),
         ("table", "spaces.horizon", 10**7, "from 1 to 65536"),
         ("table", "spaces.horizon", 60000, "shape"),

@@ -14,7 +14,7 @@ import valueq
 from valueq.policy import deployed
 from valueq.run.scoring import interval
 
-DEEP = "steps=400 algo.warmup=200 algo.batch_size=16"
+DEEP = "steps=400 algo.warmup=200 algo.batch_size=16 net.hidden=[24,24]"
 BODY = "+net.body._target_=probes.Normalized"
 
 

@@ -163,7 +163,7 @@ def files_of(folder):
 @pytest.mark.parametrize(
     ("words", "old", "new", "told"),
     [
-        ("algo=linear_q buffer=prioritized", "capacity: 100000", "capacity: 50", "buffer.capacity"),
+        ("algo=linear_q buffer=prioritized", "capacity: 200000", "capacity: 50", "buffer.capacity"),
         ("", "gamma: 0.99", "gamma: 0.5", "algo.gamma was 0.99 and is now 0.5"),
         ("", "lr_power: 0.6", "lr_power: 0.6\n  double: true", "algo.double was not set"),
     ],

@@ -23,7 +23,7 @@ from valueq.run import folder, training
 from valueq.run.process import Interrupted
 
 BRIEF = "steps=1000 eval.episodes=2 eval.every=0 eval.max_steps=20"
-DEEP = "algo.warmup=150 algo.batch_size=16"
+DEEP = "algo.warmup=150 algo.batch_size=16 net.hidden=[24,24]"
 HEADS = "env=Sum-v0 +env.kwargs={sizes:[2,7,4,6],masks:flat,length:7}"
 STACK = "env.wrappers=[{_target_:gymnasium.wrappers.FrameStackObservation,stack_size:3}]"
 

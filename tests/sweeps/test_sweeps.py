@@ -15,7 +15,13 @@ from valueq.sweeps import sweep
 from valueq.sweeps.pool import Pool
 from valueq.sweeps.tasks import Outcome
 
-SHORT = ["steps=600", "algo.warmup=200", "eval.episodes=2", "hydra.sweep.dir=sweep"]
+SHORT = [
+    "steps=600",
+    "algo.warmup=200",
+    "eval.episodes=2",
+    "net.hidden=[16]",
+    "hydra.sweep.dir=sweep",
+]
 
 
 def results():

@@ -14,6 +14,9 @@ from valueq.errors import UsageError
 from valueq.spaces.components import MOST_ACTIONS, Components
 from valueq.spaces.masks import BadMask, JointMask, read_flags
 
+# Of all joint actions together. Only components with a single choice can reach this.
+_MOST_DIGITS = 64 * MOST_ACTIONS
+
 
 class Actions:
     """Joint actions: an action is one index, and Q has `count` outputs, one for each.
@@ -29,9 +32,10 @@ class Actions:
     def __init__(self, components: Components) -> None:
         self.components, self.space = components, components.space
         self.count = components.combinations
-        if self.count > MOST_ACTIONS:
+        sizes = np.array(components.sizes)
+        if self.count > MOST_ACTIONS or self.count * len(sizes) > _MOST_DIGITS:
             raise UsageError(too_many(components))
-        digits = np.indices(components.sizes).reshape(len(components.sizes), -1).T
+        digits = np.arange(self.count)[:, None] // (self.count // sizes.cumprod()) % sizes
         self.places = digits + components.edges[:-1]
         self.heads = np.array([0, self.count])
         # The action that index 0 stands for, where actions are plain numbers.

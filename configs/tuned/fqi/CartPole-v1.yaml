@@ -5,12 +5,7 @@ algo:
   lr: 3.0e-3
   warmup: 4000
   refits: 2
-  centre_rewards: false
-  follow_scales: false
-net:
-  weight_decay: 0.0
 buffer:
   capacity: 5000
 explore:
-  final: 0.05
   fraction: 0.15

@@ -5,15 +5,10 @@ algo:
   lr: 3.0e-3
   warmup: 4000
   train_every: 4
-  centre_rewards: false
-  follow_scales: false
-net:
-  weight_decay: 0.0
 buffer:
   capacity: 5000 # recent data keeps the values sharp at the ends of the track
 target:
   period: 40
   tau: 0.025
 explore:
-  final: 0.05
   fraction: 0.15

@@ -2,7 +2,7 @@
 _target_: valueq.ICM
 scale: auto # half the size of the rewards; a number is in their unit
 fraction: 0.8 # of the run, over which the scale falls to 0
-normalize: recent # compares an error with the recent ones; `returns` is Burda et al.'s way
+normalize: returns # with `recent`, it does not cross the rooms grid
 hidden: [64, 64]
 width: 8
 lr: 1.0e-3

@@ -66,7 +66,6 @@ ROOMS = (
     "algo=ddqn",
     "env=valueq/Rooms-v0",
     "steps=50000",
-    "algo.train_every=4",
     "eval.every=0",
     "eval.episodes=1",
 )

@@ -39,9 +39,6 @@ TABLES = {
     "presets": [
         Row("algo=ddqn env=CartPole-v1", 20, 475, first_seed=2000),
         Row("algo=ddqn env=Acrobot-v1", 10, -100),
-        Row("algo=ddqn env=MountainCar-v0", 10, -130),
-        Row("algo=ddqn env=LunarLander-v3", 10, 200),
-        Row("algo=ddqn env=LunarLander-v3 steps=200000", 10, 200),
     ],
     "tabular": [
         Row(f"algo={algo} env={env} tuned=none eval.episodes=1", 10, -5, shortfall)

@@ -34,6 +34,24 @@ env:
   kwargs: {}
   wrappers: []
 
+data:
+  file: null # a log, given as data=FILE: CSV, Parquet or a Minari data set
+  # Each of these names a column; null is the column of that name, if there is one.
+  action: null
+  reward: null
+  episode: null
+  step: null
+  terminated: null
+  truncated: null
+  propensity: null
+  ends: null # terminated or truncated, for the episodes that no column marks
+  features: null # the state; null is the other columns, less identifiers, dates and outcomes
+  ignore: []
+  classes: [] # columns whose numbers are labels
+  decimal: null # point or comma; null is what the numbers show
+  holdout: 0.25 # the share of the episodes that is kept for the estimate
+  reserved: 0.0 # a share that plays no part at all; valueq tune sets it
+
 eval:
   every: null # steps; null is ten times a run, and 0 is at the end only
   episodes: 100

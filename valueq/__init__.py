@@ -24,6 +24,10 @@ _NAMES_BY_MODULE = {
     "learners.backups": "Backup Greedy Expected Sampled",
     "learners.bootstrapped": "BootstrappedQ",
     "learners.categorical": "Categorical",
+    "learners.cloning": "Cloning",
+    "learners.conservative": "ConservativeQ",
+    "learners.constrained": "ConstrainedQ",
+    "learners.offline": "OfflineQ",
     "learners.dqn": "GradientQ",
     "learners.dyna": "DynaQ",
     "learners.fitted_values": "FittedPlanner",
@@ -47,8 +51,9 @@ _NAMES_BY_MODULE = {
     "qfunctions.table": "Table",
     "replay": "Replay",
     "replay.prioritized": "PrioritizedReplay",
-    "replay.uniform": "UniformReplay Latest",
+    "replay.uniform": "UniformReplay FoldReplay Latest",
     "sources.from_model": "Draws Iterations",
+    "sources.logged": "Logged",
     "sources.rollout": "Rollout",
 }
 HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}

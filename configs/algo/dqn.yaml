@@ -8,7 +8,7 @@ defaults:
   - override /net: standard
   - override /loss: squared
 
-steps: 500_000
+steps: ${if_set:${data.file},30_000,500_000}
 algo:
   _target_: valueq.GradientQ
   gamma: 0.99
@@ -27,7 +27,7 @@ algo:
   follow_scales: true # lets the network's input and reward scales shrink, as well as grow
 
 net:
-  weight_decay: 0.06
+  weight_decay: auto # 0.06, or for a log 20,000 / its rows, and more if its episodes are short
 
 explore:
   final: 0.02

@@ -3,7 +3,7 @@
 defaults:
   - dqn
 
-steps: 100_000
+steps: ${if_set:${data.file},32_000,100_000}
 algo:
   train_every: 256 # B
   refits: 4 # K

@@ -3,7 +3,8 @@
 import numpy as np
 
 from valueq.bellman.factored import best_choices, share_among_chosen
-from valueq.bellman.targets import NO_ACTION
+from valueq.bellman.softmax import softmax
+from valueq.bellman.targets import NO_ACTION, best_action
 from valueq.compiled import Array, kernel
 
 
@@ -43,3 +44,36 @@ def through_targets(
     choices = best_choices(next_q, legal, heads)
     passed = -discount * gradient.sum(axis=1) * (choices.min(axis=1) != NO_ACTION)
     return share_among_chosen(passed[:, None].astype(next_q.dtype), choices, heads)
+
+
+def cross_entropy(logits: Array, actions: Array) -> tuple[float, Array]:
+    """Returns the batch mean of -log softmax(logits)[action], and its gradient."""
+    chances, rows = softmax(logits), np.arange(len(actions))
+    loss = -float(np.log(chances[rows, actions]).mean())
+    chances[rows, actions] -= 1
+    return loss, (chances / len(actions)).astype(logits.dtype)
+
+
+@kernel
+def add_conservative(
+    q: Array,
+    actions: Array,
+    legal: Array,
+    slots: Array,
+    weight: float,
+    unit: float,
+    gradient: Array,
+) -> float:
+    """Returns the batch mean of weight * unit^2 * (logsumexp(Q / unit) - Q(s, a) / unit), and adds
+    its gradient to `gradient`. The sum is over the actions that are legal in `legal[slots]`."""
+    total, share, masses = 0.0, weight * unit / len(actions), np.empty(q.shape[1])
+    for row in range(len(actions)):
+        allowed = legal[slots[row]]
+        top, mass = q[row, best_action(q[row], allowed)], 0.0
+        for action in range(len(masses)):
+            masses[action] = np.exp((q[row, action] - top) / unit) if allowed[action] else 0.0
+            mass += masses[action]
+        for action in range(len(masses)):
+            gradient[row, action] += share * (masses[action] / mass - (action == actions[row]))
+        total += share * (top + unit * np.log(mass) - q[row, actions[row]])
+    return total

@@ -39,7 +39,31 @@ def settings(lines: list[str], *known: str) -> dict[str, Any]:
                 f"Cannot use {line}. This command takes {listed}.{suggestion(key, known)}"
             )
         given[key] = text
-        for number in (float, int):
+        for number in () if key == "out" else (float, int):
             with suppress(ValueError):
                 given[key] = number(text)
     return given
+
+
+def path(given: dict[str, Any], key: str) -> Path:
+    """Takes a path that the command needs out of its settings."""
+    if not given.get(key):
+        raise UsageError(f"Name the file to write, with {key}=FILE.")
+    return Path(given.pop(key)).expanduser()
+
+
+def data_section(lines: list[str], is_needed: bool = False) -> tuple[dict[str, Any], list[str]]:
+    """Returns what data= and the data. keys say, and the other lines."""
+    data: dict[str, Any] = {}
+    others = []
+    for line in lines:
+        key, _, text = line.partition("=")
+        if key != "data" and not key.startswith("data."):
+            others.append(line)
+        elif key in ("data.features", "data.ignore", "data.classes"):
+            data[key[5:]] = [name.strip(" '\"") for name in text.strip("[]").split(",") if name]
+        else:
+            data[key[5:] or "file"] = None if text == "null" else text
+    if (data or is_needed) and not data.get("file"):
+        raise UsageError("Name the table, with data=FILE.")
+    return data, others

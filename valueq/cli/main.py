@@ -15,6 +15,8 @@ COMMANDS = {
     "train": "valueq.cli.train",
     "resume": "valueq.cli.resume",
     "eval": "valueq.cli.evaluate",
+    "collect": "valueq.cli.collect",
+    "predict": "valueq.cli.predict",
     "export": "valueq.cli.export",
     "report": "valueq.cli.report",
     "tune": "valueq.cli.tuning",
@@ -25,10 +27,13 @@ HELP = """\
 valueq: value-based reinforcement learning, from value iteration to Rainbow
 
 Usage
-  valueq train [key=value ...]       one run; ddqn on CartPole-v1 unless told
+  valueq train [key=value ...]       one run; auto on CartPole-v1 unless told
   valueq train -m [key=a,b ...]      a sweep over every combination, on all cores
+  valueq train data=FILE             learn from a table of past decisions
   valueq resume DIR [steps=N]        go on with a run, sweep or search, or extend it
-  valueq eval RUN [video=FILE]       score a saved policy
+  valueq eval RUN [data=FILE]        score a saved policy, or estimate it from a log
+  valueq collect RUN out=FILE        write a log of the policy's decisions
+  valueq predict RUN data=F out=F    add the policy's action to each row of a table
   valueq export RUN FILE.onnx        write the policy for use without valueq
   valueq report DIR... [out=DIR]     curves and a table over seeds
   valueq tune [key=value ...]        search for settings, and write a preset

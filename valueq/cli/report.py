@@ -58,6 +58,7 @@ def _defaults(config: dict[str, Any]) -> dict[str, Any]:
     """
     chosen = config["choices"]
     lines = [f"{group}={chosen[group]}" for group in ("algo", "env") if group in chosen]
+    lines += [f"data={config['data']['file']}"] if "data" in config else []
     usual = _composed(*lines).get("choices", {})
     lines += [f"{group}={name}" for group, name in chosen.items() if name != usual.get(group)]
     return _composed(*lines) | {"choices": usual} if usual else {}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from valueq.cli import display
 from valueq.config.composing import Composer
-from valueq.run.folder import RESULT
+from valueq.run.folder import RESULT, score_of
 from valueq.sweeps import launchers, sweep
 from valueq.sweeps.tasks import Outcome
 
@@ -50,7 +50,7 @@ def _figures(outcome: Outcome) -> tuple[str, ...]:
     if not (result := outcome.result):
         return "", "", ""
     return (
-        display.number(result["eval"]["mean"]),
+        display.number(score_of(result)),
         f"{result['steps']:,}",
         f"{result['train_seconds']:.1f}",
     )

@@ -9,6 +9,7 @@ Usage: valueq train [-m] [key=value ...]
 Trains an agent, and writes its curves, result and policy to a new folder under outputs/.
 
   algo=NAME env=ID          the method, and any Gymnasium id (auto and CartPole-v1)
+  data=FILE                 learn from a log instead; data.action=NAME and so on name columns
   buffer= target= explore=  swap a part; `valueq list` shows the options
   steps=N seed=N            the run's length in environment steps, and its seed
   algo.lr=1e-3              set any key that --cfg job shows; +key=value adds one

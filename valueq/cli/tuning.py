@@ -9,6 +9,7 @@ from valueq.cli import display
 from valueq.cli.arguments import settings, settings_parser
 from valueq.cli.display import say
 from valueq.errors import RunError, missing_extra
+from valueq.run.folder import score_of
 from valueq.sweeps.tuning import REQUEST
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def _confirm(search: "Search", winner: "Ended") -> dict[str, list[float]]:
         for side, outcome in search.confirm(winner):
             ended += 1
             if outcome.result:
-                scores[side].append(outcome.result["eval"]["mean"])
+                scores[side].append(score_of(outcome.result))
             elif outcome.status != "interrupted":
                 say(f"A run of {side} did not finish: {outcome.message}")
     return scores

@@ -1,6 +1,7 @@
 """From overrides to a job: a resolved config and the folder to run it in."""
 
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from valueq.config.hydra_settings import HydraSettings, resolving
 from valueq.config.layers import Layer, ancestors, unchosen_keys
 from valueq.errors import UsageError
 
-_DEFAULT_ENV = "CartPole-v1"
+_DEFAULT_ENV, _NO_ENV = "CartPole-v1", "none"
 _NAMES_AN_ENV = {"id", "_target_"}
 
 
@@ -55,6 +56,7 @@ class Composer:
 
         `number` is the job's place in its sweep.
         """
+        lines = [re.sub(r"^\+*data=", "data.file=", line) for line in lines]
         parsed = overrides.parse(lines, self.loader)
         tree, layers = self._load(lines, parsed)
         hydra = HydraSettings(tree, layers, parsed)
@@ -70,6 +72,7 @@ class Composer:
 
     def hydra_settings(self, lines: Sequence[str]) -> HydraSettings:
         """Returns Hydra's own settings, even if the rest of the config does not resolve."""
+        lines = [line for line in lines if not line.lstrip("+").startswith("data=")]
         parsed = overrides.parse(lines, self.loader)
         return HydraSettings(*self._load(lines, parsed), parsed)
 
@@ -85,7 +88,9 @@ class Composer:
             mistakes.check_files(layers)
             if "env" not in typed and (first := self._env_lines(tree, layers, set(typed))):
                 tree, layers = load(lines := [*first, *lines])
-            if "tuned" not in typed and (first := self._inherited_preset(tree, layers)):
+            if (first := _log_lines(tree, set(typed))) or (
+                "tuned" not in typed and (first := self._inherited_preset(tree, layers))
+            ):
                 tree, layers = load([*first, *lines])
         except UsageError:
             raise
@@ -146,13 +151,20 @@ class Composer:
             choices["tuned"] = "none"
         if isinstance(config.get("env"), dict):
             env = config["env"]
-            env["id"] = str(env.get("id") or env.get("_target_") or choices.get("env", ""))
+            chosen = choices.get("env", "") if choices.get("env") != _NO_ENV else ""
+            env["id"] = str(env.get("id") or env.get("_target_") or chosen)
             if env["id"].lower().endswith(".npz"):  # So that the run resumes from any folder.
                 env["id"] = str(Path(env["id"]).expanduser().absolute())
         if "algo" not in choices or "algo" not in config:
             raise UsageError("No algorithm is chosen. See: valueq list")
         typed = {override.key_or_group for override in parsed}
         mistakes.check_exploring(choices, typed)
+        if isinstance(data := config.get("data"), dict) and data.get("file"):
+            mistakes.check_logged(typed)
+            if (path := Path(str(data["file"])).expanduser()).exists():
+                data["file"] = str(path.absolute())
+        else:
+            mistakes.check_no_log(config.pop("data", None), typed)
         for group in catalog.PART_GROUPS:
             if isinstance(section := config.get(group), dict):
                 unchosen = unchosen_keys(layers, choices["algo"], group, typed)
@@ -162,11 +174,30 @@ class Composer:
         return {"choices": dict(sorted(choices.items())), **config}
 
 
+def _log_lines(tree: DictConfig, typed: set[str]) -> list[str]:
+    """Returns the overrides for a run on a log, in place of the defaults for an environment."""
+    if "choices" in tree or not OmegaConf.select(tree, "data.file"):
+        return []
+    chosen = tree.hydra.runtime.choices
+    instead = {
+        "source": ("rollout", "log"),
+        "algo": ("auto", "offline"),
+        "env": (_DEFAULT_ENV, _NO_ENV),
+        "tuned": (f"{chosen.get('algo')}/{chosen.get('env')}", "none"),
+    }
+    return [
+        f"{group}={name}"
+        for group, (default, name) in instead.items()
+        if group not in typed and chosen.get(group) == default
+    ]
+
+
 def name_of(config: dict[str, Any]) -> str:
-    """Returns a run's algorithm and environment, to begin its folder's name with."""
+    """Returns a run's algorithm and its log or environment, to begin its folder's name with."""
     env_id = str(config["env"]["id"]) if isinstance(config.get("env"), dict) else ""
     env_name = Path(env_id).stem if env_id.lower().endswith(".npz") else env_id
-    return f"{config['choices']['algo']}_{env_name}"
+    log_name = Path(str(config["data"]["file"])).stem if "data" in config else ""
+    return f"{config['choices']['algo']}_{log_name or env_name}"
 
 
 def _register_resolvers() -> None:

@@ -16,6 +16,7 @@ from valueq.errors import UsageError, missing_extra, suggestion
 from valueq.yaml_files import DEEPEST, MOST_REPEATED_VALUES
 
 _LAUNCHER_EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
+_SET_BY_A_LOG = ("algo.warmup", "algo.train_every", "buffer.capacity")
 
 
 def check_choices(loader: Loader, parsed: list[Override]) -> None:
@@ -42,6 +43,20 @@ def check_exploring(choices: dict[str, str], typed: set[str]) -> None:
     if choices.get("source") == "draws" and choices.get("backup", "greedy") == "greedy":
         for key in sorted(key for key in typed if key.partition(".")[0] == "explore"):
             raise UsageError(f"source=draws takes every action in turn, so remove {key}.")
+
+
+def check_logged(typed: set[str]) -> None:
+    """Refuses the settings that a log leaves no room for."""
+    for key in sorted(typed):
+        if key.partition(".")[0] in ("explore", "bonus") or key in _SET_BY_A_LOG:
+            raise UsageError(
+                f"A run on a log collects nothing and keeps every row, so remove {key}."
+            )
+
+
+def check_no_log(data: Any, typed: set[str]) -> None:
+    if isinstance(data, str) or any(key.startswith("data.") for key in typed):
+        raise UsageError("Name the log with data=FILE or, in a YAML file, with data: {file: FILE}.")
 
 
 def check_files(layers: Sequence[Layer]) -> None:

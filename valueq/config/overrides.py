@@ -15,7 +15,10 @@ MOST_JOBS = 100_000
 # These take one path, in which a comma, a bracket or a space is only text.
 _PATH_KEYS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 # These take a name, which stays text even if it looks like a number.
-_NAME_KEYS = ("algo", "env", "tuned")
+_NAME_KEYS = (
+    *("algo", "env", "tuned", "data", "data.file", "data.action", "data.reward", "data.episode"),
+    *("data.step", "data.terminated", "data.truncated", "data.propensity"),
+)
 
 
 def quoted(text: str) -> str:

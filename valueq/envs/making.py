@@ -28,7 +28,7 @@ ENV_SEED_STRIDE = 1_000_003
 class EnvRecipe:
     """Makes any number of like environments: for training, and others for evaluation."""
 
-    id: str
+    id: str  # Empty in a run that has only a log.
     _target_: str | None = None
     num_envs: Size = 1
     vector: Literal["auto", "sync", "subprocess", "native"] = "auto"

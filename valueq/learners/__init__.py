@@ -17,6 +17,7 @@ class Learner(ABC):
     # The attributes that a checkpoint holds.
     STATE: ClassVar[tuple[str, ...]] = ()
     FACTORS: ClassVar[bool] = False  # Whether it takes actions with a head for each component.
+    REPLAYS: ClassVar[bool] = False  # Whether it goes on learning from old blocks, as a log needs.
     need: Need = "transitions"
     wants_episode_ends = False  # Whether `learn` must be called as soon as an episode ends.
     updates = 0

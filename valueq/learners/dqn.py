@@ -71,7 +71,7 @@ class GradientQ(Learner):
     calibration: Calibration = field(init=False)
 
     STATE: ClassVar[tuple[str, ...]] = ("nets", "calibration", "tally", "rng", "updates", "lr_now")
-    FACTORS = True
+    FACTORS = REPLAYS = True
 
     def update(self, online: Trainable, frozen: Trainable, picker: Trainable) -> None:
         """Takes one gradient step on one batch."""

@@ -73,6 +73,13 @@ class Evaluator:
     spaces: Spaces
     seed: int
     max_steps: int | None
+    # Turns a Q-function into one on `spaces`, if it has others.
+    adapt: Callable[[QFunction], QFunction] = lambda q: q
+
+    def longest(self, env: gym.Env) -> int:
+        """Returns the number of steps after which an episode is cut."""
+        limit = (env.spec and env.spec.max_episode_steps) or self.spaces.observations.horizon
+        return self.max_steps or limit or STEPS_WITHOUT_TIME_LIMIT
 
     def score(
         self,
@@ -82,9 +89,9 @@ class Evaluator:
         watch: Callable[[Episode], None] | None = None,
     ) -> Score:
         """Plays greedy episodes, always from the same seed, so that only the policy differs."""
+        q = self.adapt(q)
         with self.fresh() as env, seeded(self.seed):
-            limit = (env.spec and env.spec.max_episode_steps) or self.spaces.observations.horizon
-            score = Score(self.seed, self.max_steps or limit or STEPS_WITHOUT_TIME_LIMIT)
+            score = Score(self.seed, self.longest(env))
             episode = Episode(env, self.spaces, "evaluation", self.seed)
             obs, legal, best = episode.obs, episode.legal[0], self.spaces.actions.best
             next_line = time.monotonic() + SECONDS_BETWEEN_LINES

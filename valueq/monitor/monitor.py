@@ -37,7 +37,7 @@ class Monitor:
     clock: Clock
     source: Source
     learner: Learner
-    evaluator: Evaluator
+    evaluator: Evaluator | None
     settings: EvalSettings
     truth: GroundTruth | None
     trackers: list[Tracker]
@@ -87,6 +87,8 @@ class Monitor:
     def evaluate_periodically(self) -> None:
         """Scores the policy during training, and ends the run if it has reached its target."""
         settings, target = self.settings, self.settings.target
+        if not self.evaluator:
+            return
         with self.source.paused():
             score = self._evaluate(min(settings.episodes, settings.periodic_episodes), True)
             if target is not None and score.mean >= target:
@@ -98,7 +100,9 @@ class Monitor:
             self.learner.cut_episodes()
 
     def conclude(self) -> dict[str, Any]:
-        """Runs the final evaluation, and returns it with all else that goes into result.json."""
+        """Runs any final evaluation, and returns it with all else that goes into result.json."""
+        if not self.evaluator:
+            return self.learner.conclusion()
         score = self._evaluate(self.settings.episodes, stop_if_cut=False)
         outcome = {"eval": score.summary(), **self.learner.conclusion()}
         if self.truth and outcome.get("converged", True):
@@ -113,6 +117,9 @@ class Monitor:
             log.warning(warning)
         return outcome
 
+    def log_estimate(self, estimate: dict[str, Any]) -> None:
+        self._log({f"estimate/{key}": estimate[key] for key in ("mean", "low", "high", "logged")})
+
     def _log(self, figures: Report) -> Report:
         figures = self.source.interpret(figures)
         self._board.log(self.clock.step, figures)
@@ -124,6 +131,7 @@ class Monitor:
 
     def _evaluate(self, episodes: int, stop_if_cut: bool) -> Score:
         q, truth = self.learner.estimate(), self.truth
+        assert self.evaluator
         score = self.evaluator.score(q, episodes, stop_if_cut)
         report: Report = {"eval/return": score.mean, "eval/episode_length": fmean(score.lengths)}
         if truth and not truth.is_small:

@@ -1,6 +1,7 @@
 """A greedy policy, in the environment's own terms."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ class Policy:
     """Acts greedily on a Q-function. Its methods may be called from several threads.
 
     With a history, it remembers what `act` has seen and done since the last `reset`.
+    One that learned from a table takes a row as a dict, and gives an action as the table spells it.
     """
 
     def __init__(self, spaces: Spaces, q: QFunction) -> None:
@@ -28,8 +30,13 @@ class Policy:
         self._last_obs = self._obs.copy()
         self._last_action: Any = None
         self._all_legal = np.ones(spaces.actions.count, np.bool_)
-        self._reads_mask = holds_mask(spaces.single.space)
+        self._reads_mask = holds_mask(spaces.single.space) and not spaces.schema
         self._lock = threading.RLock()
+        self._write: Callable[[Any, Array], None] = spaces.single.write
+        self._decode: Callable[..., Any] = spaces.actions.decode
+        if schema := spaces.schema:
+            self._write = lambda row, out: schema.write(row, spaces.single, out)
+            self._decode = schema.actions.__getitem__
 
     def reset(self) -> None:
         """Begins an episode. Only a policy with a history needs this."""
@@ -45,7 +52,7 @@ class Policy:
         """
         single = self.spaces.single
         with self._lock:
-            single.write(obs, self._row)
+            self._write(obs, self._row)
             if single.horizon:
                 if step not in range(single.horizon):
                     raise ValueError(f"step must be from 0 to {single.horizon - 1}: {step}")
@@ -66,9 +73,11 @@ class Policy:
             legal = self._all_legal if mask is None else actions.legal(mask)
             if self._reads_mask:
                 legal = legal & actions.legal(obs[MASK_KEY])
+            elif self.spaces.schema:
+                legal = legal & self.spaces.schema.legal(obs)
             action = actions.best(values, legal)
             if action == NO_ACTION:
                 raise ValueError("the action mask allows no action")
             if self._memory:
                 self._last_obs[:], self._last_action = self._obs, action
-        return actions.decode(action)
+        return self._decode(action)

@@ -46,15 +46,22 @@ def export(policy: Policy, path: Path) -> tuple[list[str], list[str]]:
             )
         assert program
         with replacing(path) as partial:
-            partial.write_bytes(_with_optional_mask(program.model_proto, policy.spaces))
+            model = program.model_proto
+            _make_mask_optional(model, policy.spaces)
+            partial.write_bytes(model.SerializeToString())
             check(partial, policy)
+            if policy.spaces.schema:
+                from valueq.policy.export_labels import add_labels
+
+                add_labels(model, policy.spaces)
+                partial.write_bytes(model.SerializeToString())
     except (torch.onnx.OnnxExporterError, OSError) as error:
         cause = str(error.__cause__ or error)[:500]
         raise RunError(f"Could not export the policy: {cause}") from error
     return list(samples), outputs
 
 
-def _with_optional_mask(model: Any, spaces: Spaces) -> bytes:
+def _make_mask_optional(model: Any, spaces: Spaces) -> None:
     """Makes `mask` an optional input, which stands for a row of true where it is left out."""
     from onnx import TensorProto, helper, numpy_helper
 
@@ -92,4 +99,3 @@ def _with_optional_mask(model: Any, spaces: Spaces) -> bytes:
         graph.node.insert(0, node)
     mask = next(value for value in graph.input if value.name == "mask")
     mask.type.CopyFrom(helper.make_optional_type_proto(mask.type))
-    return model.SerializeToString()

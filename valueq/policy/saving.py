@@ -14,6 +14,7 @@ from valueq.machine import Compute
 from valueq.policy.objects import Packer, Unpacker
 from valueq.qfunctions import QFunction, Saved, features
 from valueq.qfunctions.blend import Blend
+from valueq.qfunctions.cautious import Constrained, Pessimistic
 from valueq.qfunctions.linear import LinearQ
 from valueq.qfunctions.readout import Readout
 from valueq.qfunctions.table import Table, has_cells
@@ -41,11 +42,20 @@ def restore(spaces: Spaces, description: dict[str, Any], weights: dict[str, Arra
         case "blend":
             terms = []
             for number, (share, term) in enumerate(description["terms"]):
-                prefix = f"{number}/"
-                own = {k[len(prefix) :]: v for k, v in weights.items() if k.startswith(prefix)}
-                terms.append((float(share), restore(spaces, term, own)))
+                terms.append((float(share), restore(spaces, term, _under(number, weights))))
             _require_finite(offset := np.float64(description.get("offset", 0)))
             return Blend(terms, float(offset))
+        case "constrained":
+            q, rule = (restore(spaces, description[k], _under(k, weights)) for k in ("q", "rule"))
+            _require_finite(penalties := np.array(description["penalties"], float))
+            return Constrained(q, rule, [(share, weight) for share, weight in penalties.tolist()])
+        case "pessimistic":
+            linear: Any = restore(spaces, description["q"], weights)
+            inverses, size = weights["inverses"], linear.features.size
+            if inverses.shape != (spaces.actions.count, size, size):
+                raise ValueError(f"its Gram matrices have the shape {inverses.shape}")
+            _require_finite(inverses, weight := float(description["weight"]))
+            return Pessimistic(linear, inverses.astype(float, copy=False), weight)
         case "network":
             return _restore_network(spaces, description, weights)
         case "table" | "linear" as kind:
@@ -58,6 +68,8 @@ def is_built_in(q: Any) -> bool:
     """Returns whether `q` is of valueq's own classes throughout. A user's subclass is not."""
     if type(q) is Blend:
         return all(is_built_in(term) for _, term in q.terms)
+    if type(q) in (Constrained, Pessimistic):
+        return is_built_in(q.q)
     if type(q) in (Table, LinearQ):
         return type(q.features) in features.BUILT_IN.values()
     if "torch" not in sys.modules:  # A table must not wait for it to be imported.
@@ -66,6 +78,12 @@ def is_built_in(q: Any) -> bool:
     from valueq.nets.noisy import Noisy
 
     return isinstance(q, Engine | Noisy)
+
+
+def _under(name: object, weights: dict[str, Array]) -> dict[str, Array]:
+    """Returns the weights of one part of a Q-function."""
+    prefix = f"{name}/"
+    return {key[len(prefix) :]: each for key, each in weights.items() if key.startswith(prefix)}
 
 
 def _on_features(spaces: Spaces, kind: str, phi: Any, weights: Array) -> Table | LinearQ:

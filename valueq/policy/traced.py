@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from valueq.nets.engines.base import Engine
 from valueq.nets.noisy import Noisy
 from valueq.qfunctions import QFunction
 from valueq.qfunctions.blend import Blend
+from valueq.qfunctions.cautious import Constrained, Pessimistic
 from valueq.qfunctions.features import EVERY
 from valueq.qfunctions.linear import LinearQ
 from valueq.qfunctions.table import Table
@@ -69,7 +71,33 @@ def traced(q: QFunction) -> Traced:
             return total.double() + XP.asarray(q.offset) if q.offset else total
 
         return Traced(blend, *terms)
+    if type(q) is Constrained:
+        return _constrained(traced(q.q), traced(q.rule), q.penalties)
+    if type(q) is Pessimistic:
+        return _pessimistic(traced(q.q), q.q.features, torch.tensor(q.inverses * q.weight**2))
     return _own(q)
+
+
+def _constrained(q: Traced, rule: Traced, penalties: list[tuple[float, float]]) -> Traced:
+    def values(*parts: Tensor) -> Tensor:
+        logits = rule(*parts)
+        shortfall = logits.amax(dim=1, keepdim=True) - logits
+        lost: Any = sum(
+            weight * (shortfall + math.log(share)).relu() for share, weight in penalties
+        )
+        return q(*parts).double() - lost.double()
+
+    return Traced(values, q, rule)
+
+
+def _pessimistic(q: Traced, features: Any, inverses: Tensor) -> Traced:
+    phi = _linear(features, torch.eye(features.size, dtype=torch.float64))
+
+    def values(columns: Tensor) -> Tensor:
+        rows = phi(columns)
+        return q(columns) - ((rows @ inverses) * rows).sum(dim=2).clamp(min=0).sqrt().T
+
+    return Traced(values, q)
 
 
 def _network(engine: Engine) -> Traced:
@@ -91,6 +119,8 @@ def _linear(features: Any, weights: Tensor) -> Traced:
 
     def values(columns: Tensor) -> Tensor:
         indexes, amounts = features.encode(columns.double(), xp=XP)
+        if indexes is EVERY and not features.spaces.observations.horizon:
+            return amounts @ weights
         indexes = torch.arange(features.size)[None] if indexes is EVERY else indexes
         if features.spaces.observations.horizon:
             indexes = indexes + features.size * columns[:, -1:].long()

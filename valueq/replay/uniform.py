@@ -1,17 +1,22 @@
-"""Uniform replay (Lin 1992), and none at all."""
+"""Uniform replay (Lin 1992), the same by folds, and none at all."""
 
 import functools
 import itertools
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from valueq.compiled import Array, kernel
+from valueq.errors import UsageError
+from valueq.logs.log import Log
 from valueq.replay import Replay
 from valueq.settings import Count, Size
 from valueq.spaces import Spaces
 
 # Enough beyond a batch for a network to calibrate on.
 LATEST_MARGIN = 1000
+Folds = Annotated[int, Meta(ge=2, le=20, description="a whole number from 2 to 20")]
 _ones = functools.cache(np.ones)
 
 
@@ -23,6 +28,23 @@ class UniformReplay(Replay):
         positions = self.rng.random(count)
         positions *= float(min(self.ring.added, self.capacity))
         return positions.astype(np.int64), _ones(count)
+
+
+class FoldReplay(Replay):
+    """For cross-validation on a log. Batches go to `count` networks in turn, and each leaves out
+    one fold of the episodes."""
+
+    def __init__(self, spaces: Spaces, rng: np.random.Generator, log: Log, count: Folds) -> None:
+        super().__init__(spaces, rng, len(log.moves), 1)
+        self.count, folds = count, log.folds(count)[log.moves]
+        slots = [np.flatnonzero(folds != fold) for fold in range(count)]
+        if not all(map(len, slots)):
+            raise UsageError(f"{len(folds)} transitions are too few to cross-validate on.")
+        self._turns = itertools.cycle(slots)
+
+    def sample(self, count: int) -> tuple[Array, Array]:
+        slots = next(self._turns)
+        return slots[(self.rng.random(count) * len(slots)).astype(np.int64)], _ones(count)
 
 
 class Latest(Replay):

@@ -1,5 +1,6 @@
 """Finding finished runs, reading their curves, and grouping those that differ by seed alone."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from valueq.monitor.records import records_in
 from valueq.reports import labels
 from valueq.run import folder as files
 
-CURVES = {"train/return": "return", "train/td_error": "TD error"}
+CURVES = {"train/return": "return", "train/td_error": "TD error", "train/q_mean": "mean Q"}
 
 
 @dataclass
@@ -44,17 +45,19 @@ class Group:
 
     @property
     def env(self) -> str:
-        return self.runs[0].result["env"]
+        return self.runs[0].settings["env"]
 
     @property
     def scores(self) -> np.ndarray:
-        return np.array([run.result["eval"]["mean"] for run in self.runs])
+        return np.array([files.score_of(run.result) for run in self.runs])
 
     @property
     def note(self) -> str:
         """A caution about the scores, or "" if they need none."""
+        scores = [run.result["eval"] for run in self.runs]
         counts = {
-            "had evaluations cut": sum(bool(run.result["eval"].get("cut")) for run in self.runs),
+            "had evaluations cut": sum(bool(each and each.get("cut")) for each in scores),
+            "are estimated from the log, and discounted": scores.count(None),
             "did not converge": sum(run.result.get("converged") is False for run in self.runs),
         }
         return "; ".join(f"{n} of {len(self.runs)} {what}" for what, n in counts.items() if n)
@@ -97,6 +100,8 @@ def _read(folder: Path) -> Finished:
     config, result = files.read_config(folder), files.read_result(folder)
     if not result or result["status"] != "finished":
         raise UsageError(f"It has not finished ({result['status'] if result else 'no result'}).")
+    if math.isnan(files.score_of(result)):
+        raise UsageError("It has neither an environment nor held-out episodes, and so no score.")
     return Finished(folder, config, result, read_curves(folder))
 
 

@@ -1,6 +1,7 @@
 """Naming each group of runs by what sets it apart from the others."""
 
 from collections.abc import Callable, Mapping
+from pathlib import PurePath
 from typing import Any
 
 from valueq.config.layers import flatten
@@ -22,7 +23,7 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
     named = flatten(config).items()
     settings = {key: value for key, value in named if value is not None and key not in _INCIDENTAL}
     if "env.id" in settings:
-        settings["env"] = settings.pop("env.id")
+        settings["env"] = settings.pop("env.id") or PurePath(settings.get("data.file", "")).name
     return settings
 
 

@@ -85,14 +85,16 @@ def _figure(env: str, groups: list[Group]) -> Figure:
     figure = Figure((11, 4 + 0.11 * len(groups)), layout="constrained")
     figure.suptitle(env)
     lines = {}
-    for axes, (tag, name) in zip(figure.subplots(1, len(CURVES)), CURVES.items(), strict=True):
+    logged = {tag for group in groups for run in group.runs for tag in run.curves}
+    tags = [tag for tag in CURVES if tag in logged][:2] or [*CURVES][:1]
+    for axes, tag in zip(figure.subplots(1, len(tags), squeeze=False)[0], tags, strict=True):
         for number, group in enumerate(groups):
             if curves := [run.curves[tag] for run in group.runs if tag in run.curves]:
                 steps, mean, low, high = statistics.band(curves)
                 label = f"{group.label} (n={len(group.runs)})"
                 (lines[label],) = axes.plot(steps, mean, f"C{number}")
                 axes.fill_between(steps, low, high, color=f"C{number}", alpha=0.15, linewidth=0)
-        axes.set(xlabel="steps", ylabel=name)
+        axes.set(xlabel="steps", ylabel=CURVES[tag])
         axes.spines[["top", "right"]].set_visible(False)
     names = [textwrap.fill(name, LEGEND_WIDTH) for name in lines]
     figure.legend(lines.values(), names, loc="outside lower center", ncols=2, frameon=False)

@@ -1,12 +1,18 @@
 """Settles how a run scores its actions: the levels of continuous ones, and joint or factored."""
 
 import logging
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import gymnasium as gym
+
 from valueq.config.assembly import Config
 from valueq.envs.instances import Instances
+from valueq.envs.making import EnvRecipe
 from valueq.errors import UsageError
+from valueq.monitor.evaluation import Evaluator
+from valueq.policy.bridge import Bridge
 from valueq.settings import checked, locate
 from valueq.spaces import Actions, Spaces
 from valueq.spaces.actions import FactoredActions, too_many
@@ -57,6 +63,14 @@ def settle_actions(config: Config, instances: Instances, bins: int | None) -> Ac
         if wanted:
             log.info(f"{obstacle.cause}, so all {components.combinations:,} actions are scored.")
     return _announced(Actions(components))
+
+
+def evaluator_in(
+    env: gym.Env, recipe: EnvRecipe, table: Spaces, seed: int, max_steps: int | None
+) -> Evaluator:
+    """Returns what scores, in an environment, a policy that learned from a table."""
+    spaces = recipe.spaces_of(env, Actions(_components(env.action_space, recipe.action_bins)), None)
+    return Evaluator(lambda: nullcontext(env), spaces, seed, max_steps, Bridge(table, spaces))
 
 
 _NOT_ASKED = Obstacle("This run's heads are not factored", "Set net.factored=true")

@@ -42,11 +42,18 @@ _WHAT_FITS = (
 class Checkpoint:
     """Made before training, when it refuses a state that could not be saved."""
 
-    def __init__(self, parts: Mapping[str, Any], config: dict[str, Any], spaces: Spaces) -> None:
+    def __init__(
+        self,
+        parts: Mapping[str, Any],
+        config: dict[str, Any],
+        spaces: Spaces,
+        log_sha256: str | None = None,
+    ) -> None:
         self.parts = {**parts, "unlisted": Unlisted(parts)}
         self.settings = flatten(config)
         self.spaces = spaces
-        self.env_sha256 = _digest(config["env"]["id"])
+        self.file_key = "data.file" if log_sha256 else "env.id"
+        self.env_sha256 = log_sha256 or _digest(config["env"]["id"])
         try:
             self.fresh = self._snapshot_without_source()
         except Unsaveable as error:
@@ -104,8 +111,8 @@ class Checkpoint:
         keys = [key for key in then | now if key.partition(".")[0] not in _FREE_SETTINGS]
         if digest := header["env_sha256"]:  # The file may have moved.
             if digest != self.env_sha256:
-                return [f"the contents of {now['env.id']} have changed since the checkpoint"]
-            keys.remove("env.id")
+                return [f"the contents of {now[self.file_key]} have changed since the checkpoint"]
+            keys.remove(self.file_key)
         settings = [
             f"{key} was {then.get(key, 'not set')} and is now {now.get(key, 'not set')}"
             for key in keys

@@ -1,6 +1,7 @@
 """The files in a run's folder."""
 
 import functools
+import math
 import platform
 import shlex
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ from valueq.storage import read_json, replacing
 CONFIG, RESULT, TRACEBACK, LOCK = "config.yaml", "result.json", "traceback.txt", ".lock"
 POLICY, BEST, CHECKPOINT = "policy.safetensors", "best.safetensors", "checkpoint.safetensors"
 EXTENSION = "extension"
+# In a run on a log: fingerprints of the episodes that it learned from, and a given DataFrame.
+EPISODES, DATA = "episodes.safetensors", "data.parquet"
 _VERSIONED = ("gymnasium", "hydra-core", "numba", "numpy", "scipy", "tensorboard", "torch")
 
 
@@ -65,13 +68,13 @@ def held(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def require_unused(folder: Path) -> None:
+def require_unused(folder: Path, *more: str) -> None:
     if (folder / CONFIG).exists():
         raise UsageError(
             f"{folder} already holds a run, and a run never overwrites another. Choose another "
             f"hydra.run.dir, or go on with: valueq resume {shlex.quote(str(folder))}"
         )
-    for name in (RESULT, POLICY, BEST, CHECKPOINT, TRACEBACK, EXTENSION):
+    for name in (RESULT, POLICY, BEST, CHECKPOINT, TRACEBACK, EXTENSION, EPISODES, *more):
         if (folder / name).exists():
             raise UsageError(
                 f"{folder} already holds {name}, which a run would overwrite. Move it away, or "
@@ -102,6 +105,11 @@ def read_result(folder: Path) -> dict[str, Any] | None:
     if not isinstance(result, dict) or "status" not in result:
         raise UsageError(f"{folder / RESULT} is not the result of a valueq run.")
     return result
+
+
+def score_of(result: dict[str, Any]) -> float:
+    """Returns a finished run's mean return or, if it had only a log, the estimate of its value."""
+    return (result["eval"] or result.get("estimate") or {"mean": math.nan})["mean"]
 
 
 def finished_result(folder: Path) -> dict[str, Any] | None:

@@ -19,6 +19,8 @@ from valueq.envs.making import EnvRecipe
 from valueq.errors import UsageError
 from valueq.learners import Learner
 from valueq.learners.factored import FactoredExploration, FactoredLoss
+from valueq.logs.log import Log
+from valueq.logs.reading import LogRecipe
 from valueq.machine import Compute, require_memory
 from valueq.mdp.problem import Problem
 from valueq.monitor.evaluation import EvalSettings, Evaluator
@@ -26,7 +28,8 @@ from valueq.monitor.exact import GroundTruth
 from valueq.monitor.monitor import Monitor, Tracker
 from valueq.qfunctions.features import OneHot, Scaled
 from valueq.rewards import RewardSizes
-from valueq.run.actions import settle_actions
+from valueq.run.actions import evaluator_in, settle_actions
+from valueq.run.data import Data
 from valueq.run.sizing import sized
 from valueq.settings import Count, CountOrZero, Seed, Share, Size, checked
 from valueq.sources import Source
@@ -43,7 +46,9 @@ _RUN_SETTINGS: dict[str, Any] = {
     "threads": Size | None,
     "log_every": Count | None,
 }
-_RUN_SECTIONS = {"choices", "env", "eval", "checkpoint"}
+_RUN_SECTIONS = {"choices", "env", "data", "eval", "checkpoint"}
+_PROVIDED = ("clock", "compute", "env", "instances", "log", "recipe", "spaces", "problem")
+_FOR_LOGS = "For a log, use algo=offline, cql, bcq, bc, fqi or lsvi."
 # About how many whole observations a run holds in its blocks, batches and samples.
 _ROWS_OUTSIDE_REPLAY = 4096
 
@@ -64,8 +69,7 @@ class Parts:
         self.compute = Compute(settings["engine"], settings["device"], settings["threads"])
         cleanup.enter_context(seeded(settings["seed"]))
         provided: dict[str, Any] = {
-            name: lambda name=name: getattr(self, name)
-            for name in ("clock", "compute", "env", "instances", "recipe", "spaces", "problem")
+            name: lambda name=name: getattr(self, name) for name in _PROVIDED
         }
         provided["known_mdp"] = lambda: self.known_problem and self.known_problem.mdp
         provided["copies"] = lambda: self.recipe.num_envs
@@ -75,11 +79,46 @@ class Parts:
         self.eval: EvalSettings = assembly.build("eval", config.get("eval"), EvalSettings)
         self.checkpoint = assembly.build("checkpoint", config.get("checkpoint"), CheckpointSettings)
         self.recipe: EnvRecipe = assembly.build("env", config.get("env"), EnvRecipe)
-        horizon = (
-            assembly.from_algo("horizon", Size | None) if "horizon" in config["algo"] else None
-        )
         self.gamma = assembly.from_algo("gamma", Share)
-        self.instances = Instances(self.recipe, settings["seed"])
+        has_horizon = "horizon" in config["algo"]
+        horizon = assembly.from_algo("horizon", Size | None) if has_horizon else None
+        self.data: Data | None = None
+        if "data" in config:
+            self.data = Data(assembly.build("data", config["data"], LogRecipe), self.recipe.history)
+            self.spaces = self.data.spaces
+            self.config |= self.data.settings(self.config)
+            self.config |= sized(self.config, self.spaces, None, self.data.training)
+        else:
+            self._open_environment(assembly, horizon, cleanup)
+        self.source: Source = assembly.part("source")
+        cleanup.callback(self.source.close)
+        self.learner: Learner = assembly.part("algo")
+        assembly.refuse_unused(_RUN_SETTINGS.keys() | _RUN_SECTIONS)
+        self.has_network = "compute" in assembly.parts
+        self.reward_sizes: RewardSizes | None = assembly.parts.get("reward_sizes")
+        sections = {name: part for name, part in assembly.parts.items() if name not in provided}
+        self.named = {"clock": self.clock, "reward_sizes": self.reward_sizes, **sections}
+        self._refuse_ignored()
+        threads_wanted = getattr(assembly.parts.get("net"), "threads_wanted", lambda: 1)
+        self.config["threads"] = self.compute.threads or threads_wanted()
+        seed = int(assembly.generator("eval").integers(2**31))
+        evaluator = self._evaluator(seed, cleanup)
+        truth = GroundTruth(self.known_problem, self.spaces) if self.known_problem else None
+        checks = self._checks(sections.get("features"))
+        self.monitor = Monitor(
+            self.spaces,
+            self.clock,
+            self.source,
+            self.learner,
+            evaluator,
+            self.eval,
+            truth,
+            checks,
+        )
+
+    def _open_environment(
+        self, assembly: Assembly, horizon: int | None, cleanup: ExitStack
+    ) -> None:
         cleanup.callback(self.instances.close)
         actions = settle_actions(self.config, self.instances, self.recipe.action_bins)
         self.spaces = self.recipe.spaces_of(self.env, actions, horizon)
@@ -95,40 +134,40 @@ class Parts:
         self.config |= sized(self.config, self.spaces, self.instances)
         if self.instances.exclusive:
             _ = self.known_problem  # Reading it later would displace the training instance.
-        self.source: Source = assembly.part("source")
-        cleanup.callback(self.source.close)
-        self.learner: Learner = assembly.part("algo")
-        assembly.refuse_unused(_RUN_SETTINGS.keys() | _RUN_SECTIONS)
-        self.has_network = "compute" in assembly.parts
-        self.reward_sizes: RewardSizes | None = assembly.parts.get("reward_sizes")
-        sections = {name: part for name, part in assembly.parts.items() if name not in provided}
-        self.named = {"clock": self.clock, "reward_sizes": self.reward_sizes, **sections}
-        self._refuse_ignored()
-        threads_wanted = getattr(assembly.parts.get("net"), "threads_wanted", lambda: 1)
-        self.config["threads"] = self.compute.threads or threads_wanted()
-        seed = int(assembly.generator("eval").integers(2**31))
-        self.evaluator = Evaluator(self.instances.fresh, self.spaces, seed, self.eval.max_steps)
-        truth = GroundTruth(self.known_problem, self.spaces) if self.known_problem else None
-        checks = self._checks(sections.get("features"))
-        self.monitor = Monitor(
-            self.spaces,
-            self.clock,
-            self.source,
-            self.learner,
-            self.evaluator,
-            self.eval,
-            truth,
-            checks,
-        )
+
+    def _evaluator(self, seed: int, cleanup: ExitStack) -> Evaluator | None:
+        if not self.data:
+            return Evaluator(self.instances.fresh, self.spaces, seed, self.eval.max_steps)
+        if not self.recipe.id:
+            return None
+        env = cleanup.enter_context(self.recipe.factory(self.config["seed"])(0))
+        return evaluator_in(env, self.recipe, self.spaces, seed, self.eval.max_steps)
+
+    @cached_property
+    def instances(self) -> Instances:
+        if self.data:
+            raise UsageError(f"This method needs an environment. {_FOR_LOGS}")
+        return Instances(self.recipe, self.config["seed"])
 
     @property
     def env(self) -> gym.Env:
         """The first copy's environment."""
         return self.instances.first
 
+    @property
+    def log(self) -> Log:
+        """The episodes to learn from."""
+        if not self.data:
+            raise UsageError(
+                f"algo={self.config['choices']['algo']} learns from a log. Give data=FILE."
+            )
+        return self.data.training
+
     @cached_property
     def problem(self) -> Problem:
         """The known model. Raises UsageError if there is none."""
+        if self.data:
+            raise UsageError(f"This method needs a known model. {_FOR_LOGS}")
         if self.spaces.history or self.spaces.actions.factored:
             raise UsageError(
                 "This works on the model's own states and actions. Remove env.history and "
@@ -160,13 +199,17 @@ class Parts:
 
         Some stock environments, such as LunarLander, stray beyond their bounds now and then.
         """
-        if self.instances.is_stock or not isinstance(features, OneHot | Scaled):
+        if self.data or self.instances.is_stock or not isinstance(features, OneHot | Scaled):
             return []
         bounds = Range(self.spaces.observations, features.low, features.high)
         return [lambda block: bounds.check(block.obs)]
 
     def _refuse_ignored(self) -> None:
         self.source.check_serves(self.learner.need)
+        if self.data and not self.learner.REPLAYS:
+            raise UsageError(f"This method would go through a log only once. {_FOR_LOGS}")
+        if self.data and (self.recipe.num_envs > 1 or self.recipe.clip_rewards):
+            raise UsageError(f"A log has no env.num_envs or env.clip_rewards. {_FOR_LOGS}")
         for key, plain in (("device", "cpu"), ("engine", "auto")):
             if self.config[key] not in ("auto", plain) and not self.has_network:
                 raise UsageError(f"{key}={self.config[key]} is for networks; this run has none.")

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from valueq.envs.episode import Episode
@@ -13,6 +14,8 @@ from valueq.errors import UsageError, missing_extra
 from valueq.monitor.evaluation import Evaluator, Score
 from valueq.policy import policy_file
 from valueq.policy.acting import Policy
+from valueq.qfunctions import QFunction
+from valueq.run.actions import evaluator_in
 from valueq.run.folder import CONFIG, read_config
 from valueq.run.parts import find_modules_in_working_directory
 from valueq.settings import Count, Seed, checked
@@ -32,21 +35,36 @@ def score_run(
 ) -> Score:
     """Plays a run's policy on a new instance of its environment, and films it if asked."""
     episodes, seed = checked("episodes", episodes, Count), checked("seed", seed, Seed)
+    rendering = {"render_mode": "rgb_array"} if video else {}
+    with (
+        playing(folder, seed, which, trust, **rendering) as (q, evaluator, env),
+        _recording(Path(str(video)), env) if video else nullcontext() as watch,
+    ):
+        return evaluator.score(q, episodes, watch=watch)
+
+
+@contextmanager
+def playing(
+    folder: Path, seed: int, which: Any, trust: Any, **kwargs: Any
+) -> Iterator[tuple[QFunction, Evaluator, gym.Env]]:
+    """Yields a run's policy, what plays it, and a new instance of its environment."""
     config = read_config(folder)
-    policy = open_policy(folder, which, trust)
-    recipe = EnvRecipe(**config["env"])
-    with ExitStack() as cleanup:
-        make = recipe.factory(config["seed"], **{"render_mode": "rgb_array"} if video else {})
-        env = cleanup.enter_context(make(0))
-        trained_on = policy.spaces.single.space, policy.spaces.actions.space
+    policy, recipe = open_policy(folder, which, trust), EnvRecipe(**config["env"])
+    if not recipe.id:
+        raise UsageError(
+            f"{folder} learned from a log, and has no environment. To estimate its value, use: "
+            "valueq eval RUN data=FILE"
+        )
+    spaces, max_steps = policy.spaces, config["eval"]["max_steps"]
+    with recipe.factory(config["seed"], **kwargs)(0) as env:
+        if spaces.schema:
+            yield policy.q, evaluator_in(env, recipe, spaces, seed, max_steps), env
+            return
+        trained_on = spaces.single.space, spaces.actions.space
         now = env.observation_space, env.action_space
         if [*map(describe, now)] != [*map(describe, trained_on)]:
             raise UsageError(f"The spaces of {recipe.id} have changed since this run was trained.")
-        watch = cleanup.enter_context(_recording(Path(str(video)), env)) if video else None
-        evaluator = Evaluator(
-            lambda: nullcontext(env), policy.spaces, seed, config["eval"]["max_steps"]
-        )
-        return evaluator.score(policy.q, episodes, watch=watch)
+        yield policy.q, Evaluator(lambda: nullcontext(env), spaces, seed, max_steps), env
 
 
 def open_policy(run: Path, which: Any, trust: Any) -> Policy:

@@ -8,6 +8,7 @@ import numpy as np
 
 from valueq.config.assembly import Config
 from valueq.envs.instances import Instances
+from valueq.logs.log import Log
 from valueq.spaces import Spaces
 from valueq.spaces.observations import LARGEST_REAL_BOUND
 
@@ -28,10 +29,18 @@ FULL_RUN, SHORTEST_WAIT, LONGEST_WAIT = 500_000, 2, 8
 # An image whose first frames stay this far within its bounds holds codes or counts, and not light.
 DIM = 8
 FEW_OUTPUTS = 16
+DECAY, DECAY_TIMES_ROWS, MOST_DECAY, SHORT_EPISODE = 0.06, 20_000, 20.0, 5
+# An action is ruled out if, at its chance, a log would hold it fewer times than this.
+FEWEST_TRIES = 60
 
 
-def sized(config: Config, spaces: Spaces, instances: Instances) -> Config:
-    """Returns the sections that had an `auto` size, with a number in its place."""
+def sized(
+    config: Config, spaces: Spaces, instances: Instances | None, log: Log | None = None
+) -> Config:
+    """Returns the sections that had an `auto` size, with a number in its place.
+
+    A run on a log has no `instances`, and gives the `log` that it learns from.
+    """
     pixels = [math.prod(sorted(image.shape)[-2:]) for image in spaces.single.images]
     is_large = max(pixels, default=0) >= PIXELS_IN_A_LARGE_IMAGE
     sizes = LARGE_IMAGES if is_large else SMALL_IMAGES if pixels else VECTORS
@@ -41,7 +50,9 @@ def sized(config: Config, spaces: Spaces, instances: Instances) -> Config:
         ("algo", "train_every"): lambda: _train_every(config["steps"]),
         ("algo", "final_n_step"): lambda: _final_n_step(spaces),
         ("net", "hidden"): lambda: sizes.hidden,
-        ("net", "brightest"): lambda: _brightest(spaces, instances),
+        ("net", "brightest"): lambda: instances and _brightest(spaces, instances),
+        ("net", "weight_decay"): lambda: _weight_decay(log),
+        ("algo", "threshold"): lambda: min(FEWEST_TRIES / len(log), 0.1) if log else None,
         ("buffer", "capacity"): lambda: _capacity(spaces),
     }
     sections: Config = {}
@@ -61,6 +72,15 @@ def _final_n_step(spaces: Spaces) -> int:
     and that error, added on every step, can make the values run away."""
     is_many = np.diff(spaces.actions.heads).max() > FEW_OUTPUTS or spaces.actions.components.levels
     return 2 if is_many else 1
+
+
+def _weight_decay(log: Log | None) -> float:
+    """The fewer the rows, the sooner a network should forget their noise. Very short episodes
+    have no values to carry back, and leave it nothing else to learn."""
+    if not log:
+        return DECAY
+    shortness = max(SHORT_EPISODE * np.count_nonzero(log.ended) / len(log), 1.0)
+    return min(DECAY_TIMES_ROWS * float(shortness) / len(log), MOST_DECAY)
 
 
 def _capacity(spaces: Spaces) -> int:

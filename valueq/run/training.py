@@ -112,7 +112,9 @@ class Training:
         self.seconds = 0.0
         self.is_done = False
         saved = parts.named | {"monitor": self.monitor, "training": self}
-        self.checkpoint = Checkpoint(saved, parts.config, parts.spaces)
+        self.checkpoint = Checkpoint(
+            saved, parts.config, parts.spaces, parts.data.sha256 if parts.data else None
+        )
 
     def load_checkpoint(self, folder: Path, same_length: bool) -> None:
         self.checkpoint.load(folder)
@@ -147,12 +149,20 @@ class Training:
                 if signals:
                     stop = Interrupted(f"Stopped at step {clock.step:,}.", signals[0])
                     raise stop.resumable_in(resumable_in)
-                return self._conclude("finished", **self.monitor.conclude())
+                return self._conclude("finished", **self.monitor.conclude(), **self._from_log())
         except KeyboardInterrupt:
             self._conclude("interrupted")
             raise
         except Exception as error:
             raise self._failure(error) from error
+
+    def _from_log(self) -> dict[str, object]:
+        if not (data := self.parts.data):
+            return {}
+        outcome = data.conclusion(self.folder, self.learner.estimate(), self.parts.gamma)
+        if outcome["estimate"]:
+            self.monitor.log_estimate(outcome["estimate"])
+        return outcome
 
     def _loop(self, signals: list[int]) -> None:
         clock, watch, now = self.clock, self.monitor.watch, time.monotonic

@@ -1,15 +1,18 @@
 """Translation between an environment's own spaces and the arrays that learners use."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import gymnasium as gym
+import msgspec
 
 from valueq.spaces.actions import Actions, FactoredActions
 from valueq.spaces.components import Components
 from valueq.spaces.description import describe, restore
 from valueq.spaces.history import History
 from valueq.spaces.observations import Observations
+from valueq.spaces.schema import Schema
 
 __all__ = ["Actions", "Observations", "Spaces"]
 
@@ -20,6 +23,7 @@ class Spaces:
     `single` is one observation of the environment's. `observations` is what a Q-function takes:
     the same, or with a `history`, several and the actions between them.
     `wrappers` names those that lie between the policy and the environment, innermost first.
+    A policy that learned from a table has a `schema`, by which it takes rows and gives labels.
     """
 
     def __init__(
@@ -30,7 +34,9 @@ class Spaces:
         history: int = 1,
         wrappers: Sequence[str] = (),
         stacked_frames: int = 1,
+        schema: Schema | None = None,
     ) -> None:
+        self.schema = schema
         self.wrappers = list(wrappers)
         self.single = single = Observations(observation_space, horizon)
         self.actions = actions if isinstance(actions, Actions) else Actions(Components(actions))
@@ -42,6 +48,9 @@ class Spaces:
         is_stack = first.is_image and is_alone and first.shape[0] == stacked_frames
         self.stacked_frames = stacked_frames if is_stack else 1
 
+    def as_table(self) -> Schema:
+        return self.schema or Schema.of(self.single, self.actions)
+
     def describe(self) -> dict[str, Any]:
         components = self.actions.components
         where_they_apply = {
@@ -49,6 +58,7 @@ class Spaces:
             "factored": self.actions.factored,
             "history": self.history and self.history.length,
             "wrappers": self.wrappers,
+            "schema": self.schema and asdict(self.schema),
         }
         return {
             "observations": describe(self.single.space),
@@ -67,4 +77,5 @@ class Spaces:
             description["horizon"],
             description.get("history", 1),
             description.get("wrappers", ()),
+            schema=msgspec.convert(description.get("schema"), Schema | None),
         )

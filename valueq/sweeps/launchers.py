@@ -18,6 +18,7 @@ from valueq.config.composing import Composer
 from valueq.config.hydra_settings import HydraSettings, safe_name
 from valueq.errors import RunError, UsageError
 from valueq.run import folder as files
+from valueq.run.folder import score_of
 from valueq.run.process import deferred_signals
 from valueq.sweeps.tasks import Jobs, Outcome, Task, attempt, sharing_cores
 
@@ -169,7 +170,7 @@ def _scored(
     if not outcome.result:
         kinds = {"refused": UsageError, "interrupted": KeyboardInterrupt}
         raise kinds.get(outcome.status, RunError)(f"{folder.name}: {outcome.message}")
-    return outcome.result["eval"]["mean"]
+    return score_of(outcome.result)
 
 
 def _result_of(task: Task) -> dict | None:

@@ -37,6 +37,8 @@ class CountRegression(Regression):
     def fit(self, round: Round, rng: np.random.Generator) -> None:
         mdp, visits = self.model.mdp(self.ridge), self.model.visits
         self.tried |= visits > 0
+        if round.pessimism is not None:
+            return self._solve_on_tried(round, self.q, self.before)
         shape = (-1, *visits.shape)
         rewards, untried = mdp.rewards, self.q.reshape(shape)
         if round.optimism or round.noise:
@@ -59,13 +61,19 @@ class CountRegression(Regression):
     def estimate(self, plain: Round | None) -> QFunction:
         q, layers = self.q, len(self.q) // len(self.tried)
         if plain:
-            mdp, visited = self.model.mdp(self.ridge), self.model.visits > 0
-            # Where nothing was tried, assume the worst reward seen, for ever.
-            worst = min(mdp.rewards.min(), 0) * plain.futures()[:, None, None]
-            known = np.where(visited.any(axis=1, keepdims=True), visited & mdp.legal, True)
-            problem, q = Problem(mdp, plain.gamma, plain.horizon), np.zeros_like(q)
-            _solve(problem, np.where(visited, mdp.rewards, worst), known, plain, q, q.copy())
+            q = np.zeros_like(q)
+            self._solve_on_tried(plain, q, q.copy())
         return table.Table(self.features, table.prefer_tried(q, np.tile(self.tried, (layers, 1))))
+
+    def _solve_on_tried(self, round: Round, q: Array, before: Array) -> None:
+        """Plans with the tried actions alone. With none, it assumes the worst for ever."""
+        mdp, visits = self.model.mdp(self.ridge), self.model.visits
+        visited = visits > 0
+        rewards = mdp.rewards + round.bonus() / np.sqrt(np.maximum(visits, 1) + self.ridge)
+        worst = rewards[visited].min(initial=0) * round.futures()[:, None, None]
+        known = np.where(visited.any(axis=1, keepdims=True), visited & mdp.legal, True)
+        problem = Problem(mdp, round.gamma, round.horizon)
+        _solve(problem, np.where(visited, rewards, worst), known, round, q, before)
 
     def coverage(self, obs: Array | None, legal: Array | None) -> dict[str, float]:
         cells = self.tried.any(axis=1) if obs is None else self.features.grid.cells(obs)

@@ -43,6 +43,7 @@ class LeastSquares(Learner):
 
     On a table with many sweeps this plans on the counted model. `optimism` makes it UCBVI
     (Azar et al. 2017) or LSVI-UCB (Jin et al. 2020), and `noise` RLSVI (Osband et al. 2016).
+    `pessimism` subtracts the bonus, as is right for a log (Jin et al. 2021).
     """
 
     spaces: Spaces
@@ -62,14 +63,18 @@ class LeastSquares(Learner):
     max_transitions: Count | Literal["auto"] | None = None
     optimism: NonNegative = 0.0
     noise: NonNegative = 0.0
+    pessimism: NonNegative | None = None
     reward_scale: Positive | None = None
 
     STATE = ("regression", "recent", "tally", "updates", "since", "reward_scale", "rng")
+    REPLAYS = True
 
     def __post_init__(self) -> None:
         self.horizon = self.spaces.observations.horizon
         if bool(self.horizon) == bool(self.sweeps):
             raise UsageError("Set algo.sweeps or algo.horizon, which sweeps once for each step.")
+        if self.pessimism is not None and (self.optimism or self.noise):
+            raise UsageError("algo.pessimism does not go with optimism or noise. Use algo=lsvi.")
         self.need = "own actions" if self.optimism or self.noise else "transitions"
         self.wants_episode_ends = self.per_episode
         if not self.per_episode:
@@ -95,10 +100,11 @@ class LeastSquares(Learner):
         return self.train_every - self.since
 
     def learn(self, block: Transitions) -> None:
-        self.update_reward_scale(block)
-        self.measure(block)
-        (self.regression if self.recent is None else self.recent).add(block)
-        self.since += len(block)
+        if len(block):
+            self.update_reward_scale(block)
+            self.measure(block)
+            (self.regression if self.recent is None else self.recent).add(block)
+        self.since += len(block) or self.steps_wanted()  # A log's later steps bring no data.
         if self.since >= self.train_every or self.replans_after(block):
             if self.recent is not None:
                 self.regression.clear()
@@ -139,8 +145,9 @@ class LeastSquares(Learner):
         if self.tolerance is None:
             explores = self.optimism or self.noise
             tolerances = (EXPLORING_TOLERANCE * scale if explores else 0.0), RELATIVE_TOLERANCE
+        pessimism = self.pessimism and self.pessimism * self.reward_sizes.typical
         return Round(self.gamma, self.horizon, self.sweeps or 0, *tolerances, scale,
-                     self.optimism, self.noise)  # fmt: skip
+                     self.optimism, self.noise, pessimism)  # fmt: skip
 
     def measure(self, block: Transitions) -> None:
         """Records the TD errors of new transitions, before they are fitted."""

@@ -27,6 +27,12 @@ class Round:
     reward_scale: float
     optimism: float = 0.0
     noise: float = 0.0
+    # In the rewards' unit. Unless it is None, an action that was never tried is never counted on.
+    pessimism: float | None = None
+
+    def bonus(self) -> float:
+        """Returns what the uncertainty is multiplied by, which is negative for pessimism."""
+        return self.optimism * self.reward_scale - (self.pessimism or 0.0)
 
     def futures(self) -> Array:
         """Returns, for each step, the discounted number of steps to come."""

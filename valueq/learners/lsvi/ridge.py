@@ -6,12 +6,13 @@ from typing import Literal
 import numpy as np
 
 from valueq.bellman.targets import td_targets
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.learners.lsvi.encodings import BLOCK, Encodings
 from valueq.learners.lsvi.regression import Regression, Round
 from valueq.machine import require_memory
 from valueq.qfunctions import QFunction
+from valueq.qfunctions.cautious import Pessimistic, norms
 from valueq.qfunctions.features import EVERY, Features, as_matrix, encoded
 from valueq.qfunctions.linear import LinearQ
 from valueq.replay.distinct import DistinctTransitions
@@ -74,7 +75,7 @@ class RidgeRegression(Regression):
         self.pending = self.pending[:0]
         if self.most_rows and self.data.size > self.most_rows:
             self._thin((self.most_rows + 1) // 2, rng)
-        self.bonus, self.caps = round.optimism * round.reward_scale, round.caps()
+        self.bonus, self.caps = round.bonus(), round.caps()
         self._regress(round, self.inverse, self._noise(round, rng), self.q, self.before)
 
     def rescale(self, factor: float) -> None:
@@ -92,11 +93,11 @@ class RidgeRegression(Regression):
 
     def norms(self, obs: Array) -> Array:
         """Returns sqrt(phi^T Gram^-1 phi) for each observation and action."""
-        return _norms(*encoded(self.features, obs), self.inverse)
+        return norms(*encoded(self.features, obs), self.inverse)
 
     def estimate(self, plain: Round | None) -> QFunction:
         if not plain:
-            return self.q
+            return Pessimistic(self.q, self.inverse, -self.bonus) if self.bonus < 0 else self.q
         q, inverse = LinearQ.zeros(self.features, self.actions), self.inverse.copy()
         self._add_pending(self.gram.copy(), inverse)  # The steps since the last round.
         self._regress(plain, inverse, 0.0 * q.weights, q, q.copy())
@@ -106,8 +107,8 @@ class RidgeRegression(Regression):
         if obs is None:
             seen = self.data.rows().obs
             obs = seen[:: 1 + len(seen) // COVERAGE_SAMPLES]
-        norms = self.norms(obs)
-        return {"lsvi/max_norm": float((norms if legal is None else norms[legal]).max(initial=0))}
+        sizes = self.norms(obs)
+        return {"lsvi/max_norm": float((sizes if legal is None else sizes[legal]).max(initial=0))}
 
     def previous(self) -> QFunction:
         return self.before
@@ -125,7 +126,7 @@ class RidgeRegression(Regression):
         leverage = np.empty(len(rows))
         for action, at in _blocks_by_action(rows.action):
             phi = encoded(self.features, rows.obs[at])
-            leverage[at] = _norms(*phi, self.inverse[action : action + 1])[:, 0] ** 2
+            leverage[at] = norms(*phi, self.inverse[action : action + 1])[:, 0] ** 2
         surprise = np.abs(rows.reward - np.median(rows.reward))
         parts = counts * np.array([leverage, surprise, rows.ended == TERMINATED, 0 * counts + 1])
         totals = parts.sum(axis=1)
@@ -155,8 +156,8 @@ class RidgeRegression(Regression):
         here_transposed, there = self._here.of(rows.obs).T, self._there.of(rows.next_obs)
         chosen = np.eye(self.actions)[rows.action] * counts[:, None]
         discounts = np.where(rows.ended == TERMINATED, 0.0, round.gamma)
-        bonus = round.optimism and round.optimism * round.reward_scale * self.norms(rows.next_obs)
-        is_bounded = round.optimism or round.noise or q is not self.q
+        bonus = round.bonus() and round.bonus() * self.norms(rows.next_obs)
+        is_bounded = round.optimism or round.noise or round.pessimism is not None or q is not self.q
         lows, highs = round.possible_values(rows.reward)
         shape = (-1, self.features.size, self.actions)
         weights, noise = q.weights.reshape(shape), noise.reshape(shape)
@@ -198,13 +199,6 @@ def _blocks_by_action(actions: Array) -> Iterator[tuple[int, Array]]:
         yield from ((action, rows[first : first + BLOCK]) for first in range(0, len(rows), BLOCK))
 
 
-def _norms(indexes: Array, values: Array, inverses: Array) -> Array:
-    if indexes is not EVERY:
-        return _sparse_norms(indexes, values, inverses)
-    squares = [np.vecdot(values @ inverse, values) for inverse in inverses]
-    return np.sqrt(np.column_stack(squares).clip(0))
-
-
 def _add_to_gram(features: Features, obs: Array, gram: Array, inverse: Array) -> None:
     """Adds Phi^T Phi to `gram` and updates `inverse`, by Woodbury's identity if rows are few."""
     for first in range(0, len(obs), BLOCK):
@@ -216,17 +210,3 @@ def _add_to_gram(features: Features, obs: Array, gram: Array, inverse: Array) ->
     along = phi @ inverse
     half = np.linalg.solve(np.linalg.cholesky(np.eye(len(obs)) + phi @ along.T), along)
     inverse -= half.T @ half
-
-
-@kernel
-def _sparse_norms(indexes: Array, values: Array, inverses: Array) -> Array:
-    norms = np.empty((len(indexes), len(inverses)))
-    for row in range(len(indexes)):
-        for action in range(len(inverses)):
-            square = 0.0
-            for one in range(indexes.shape[1]):
-                for other in range(indexes.shape[1]):
-                    entry = inverses[action, indexes[row, one], indexes[row, other]]
-                    square += values[row, one] * entry * values[row, other]
-            norms[row, action] = np.sqrt(max(square, 0.0))
-    return norms

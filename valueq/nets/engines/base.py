@@ -13,7 +13,7 @@ from torch import Tensor
 
 from valueq.compiled import Array
 from valueq.nets import scaling
-from valueq.nets.network import Network
+from valueq.nets.network import LINEAR_LAYERS, Network
 from valueq.nets.optimizer import Adam
 from valueq.qfunctions import Saved
 from valueq.qfunctions.readout import Readout
@@ -77,6 +77,14 @@ class Engine(ABC):
 
     def values(self, obs: Array) -> Array:
         return self.readout.values(self.outputs(obs))
+
+    @torch.no_grad()
+    def hidden(self, obs: Array) -> Array:
+        """Returns what the last linear layer takes in, for observations without images."""
+        layers = self.network.layers
+        last = max(at for at, layer in enumerate(layers) if isinstance(layer, LINEAR_LAYERS))
+        rows = torch.tensor(obs, device=self.weights.device).split(4096)
+        return torch.cat([layers[:last](self.network.inputs(each)) for each in rows]).cpu().numpy()
 
     def copy(self) -> Self:
         return type(self)(copy.deepcopy(self.network), self.design, self.readout)

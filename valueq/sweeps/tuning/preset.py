@@ -11,7 +11,7 @@ from valueq.storage import replacing
 
 NAME = "best"
 FILE = Path("conf", "tuned", f"{NAME}.yaml")
-_CHOOSING = (*catalog.GROUPS, "env.id", "env._target_")
+_CHOOSING = (*catalog.GROUPS, "env.id", "env._target_", "data", "data.file")
 
 
 def write(

@@ -57,7 +57,7 @@ class Search:
         with files.held(self.folder), closing(self.pool):
             write_json(self.folder / REQUEST, asdict(self.asked))
             try:
-                yield Trials(self.asked, self.folder, self._task)
+                yield Trials(self.asked, self.folder, self._trial)
             except Interrupted as stop:
                 raise stop.resumable_in(self.folder) from None
 
@@ -78,6 +78,13 @@ class Search:
         """Returns the preset's file, and the command that trains with it."""
         lines = [*self.asked.fixed, *winner.values]
         return preset.write(self.composer, lines, self.folder, comments)
+
+    def _trial(self, values: list[str]) -> Task:
+        """On a log, a trial never sees the episodes that the winner's estimate will come from."""
+        task = self._task(values)
+        if task.config and (data := task.config.get("data")):
+            data["reserved"] = data["holdout"]
+        return task
 
     def _task(self, values: list[str]) -> Task:
         """Composes a run. Only its final policy is scored, so periodic evaluation is off."""

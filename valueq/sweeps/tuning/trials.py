@@ -14,7 +14,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, Trial, TrialState
 
 from valueq.errors import UsageError
-from valueq.run.folder import CHECKPOINT
+from valueq.run.folder import CHECKPOINT, score_of
 from valueq.sweeps.pool import Pool
 from valueq.sweeps.tasks import Jobs, Outcome, Task
 from valueq.sweeps.tuning import space
@@ -101,7 +101,7 @@ class Trials:
             return self._fail(trial, outcome.message)
         # It holds the whole replay buffer, which over many trials would fill a disk.
         (self.folder / TRIALS / name / CHECKPOINT).unlink(missing_ok=True)
-        scores.append(outcome.result["eval"]["mean"])
+        scores.append(score_of(outcome.result))
         trial.report(fmean(scores), len(scores))
         if len(scores) == self.request.seeds:
             return self.study.tell(trial, fmean(scores))

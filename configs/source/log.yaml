@@ -1,0 +1,2 @@
+# A table of past decisions, given as data=FILE; a step is one update
+_target_: valueq.Logged

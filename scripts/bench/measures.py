@@ -26,7 +26,10 @@ class Measure:
 
 
 def python(folder: Path, *arguments: str) -> str:
-    line, environment = [sys.executable, *arguments], os.environ | {"PYTHONPATH": str(HERE)}
+    program = (
+        HERE.parents[1] / ".venv/d3rlpy/bin/python" if "d3rlpy" in arguments else sys.executable
+    )
+    line, environment = [program, *arguments], os.environ | {"PYTHONPATH": str(HERE)}
     done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{' '.join(arguments)} failed:\n{done.stderr}")

@@ -54,6 +54,10 @@ def history(length: int, *task: str) -> Row:
     return Row(loop(*PLAIN, *task, f"env.history={length}"), "none", loop(*PLAIN, *task))
 
 
+def logs(*arguments: str) -> Measure:
+    return script("log_measures.py", *arguments)
+
+
 PLAIN = ("algo=ddqn", "tuned=none", "eval.every=0", "eval.episodes=1")
 PRIORITIZED = ("algo=ddqn", "buffer=prioritized", "target=polyak")
 RAINBOW = ("algo=rainbow", "loss=categorical")
@@ -101,6 +105,26 @@ ROWS = {
     "history-4": history(4, "env=Acrobot-v1", "steps=30000"),
     "history-32": history(32, "env=cheap:Parts-v0", "+env.kwargs.components=1", "steps=30000"),
     "history-images": history(4, "env=MinAtar/Freeway-v0", "steps=4000"),
+    **{
+        f"cql-{width}": Row(logs("cql", width), "d3rlpy", logs("d3rlpy", width), unit="us")
+        for width in ("64", "256")
+    },
+    "log-reading": Row(logs("reading", "1000000", "seconds")),
+    "log-memory": Row(
+        logs("reading", "1000000", "memory"),
+        "arrays",
+        logs("reading", "1000000", "arrays"),
+        unit="GB",
+    ),
+    **{
+        f"offline-{figure}": Row(
+            logs("offline", "500000", figure),
+            "a tenth",
+            logs("offline", "50000", figure),
+            unit=unit,
+        )
+        for figure, unit in (("seconds", "s"), ("memory", "GB"))
+    },
     "sweep": Row(
         command("train", "-m", "algo=ddqn", "seed=range(8)"), "in turn", in_turn(8), cores=2
     ),

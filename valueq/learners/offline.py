@@ -27,8 +27,8 @@ class OfflineQ(ConstrainedQ):
     """Q is the mean of several networks, each of which never sees one fold of the episodes.
 
     The policy pays for each action that is not the logged rule's habit, and more the rarer it is.
-    At the end, each network tries each of the `cautions` as that price, on its unseen fold. The
-    best gain less `doubt` standard errors wins. A caution is measured in typical TD errors.
+    At the end, each of the `cautions` is tried as that price, on the unseen folds. A caution is
+    measured in typical TD errors, and "surely" means by `doubt` standard errors.
     """
 
     gamma: Share
@@ -59,7 +59,6 @@ class OfflineQ(ConstrainedQ):
         return [*ConstrainedQ.penalties(self), (HABITUAL, self.price)]
 
     def choose_caution(self) -> None:
-        """Sets `price`. Among equals, the most cautious wins."""
         validation, self.trials = _Validation(self), []
         for caution in sorted(self.cautions, reverse=True):
             self.price = caution * validation.noise
@@ -68,11 +67,14 @@ class OfflineQ(ConstrainedQ):
         self.price = self.chosen()["caution"] * validation.noise
 
     def chosen(self) -> dict[str, float]:
-        """Where the surest is sure to lose, the rule gained by its randomness, so it goes on to
-        the most cautious one that may not."""
-        best = max(self.trials, key=lambda each: each["gain"] - self.doubt * each["error"])
+        """Returns the most cautious trial whose gain no other surely beats.
+
+        One that surely loses is passed over, since the logged rule then gained by its randomness.
+        """
+        bar = max(each["gain"] - self.doubt * each["error"] for each in self.trials)
+        good = [each for each in self.trials if each["gain"] >= bar]
         hopeful = [each for each in self.trials if each["gain"] + 2 * each["error"] >= 0]
-        return best if best in hopeful or not hopeful else hopeful[0]
+        return next((each for each in good if each in hopeful), good[0])
 
     def conclusion(self) -> dict[str, Any]:
         return {"caution": self.chosen()["caution"], "cautions": self.trials}

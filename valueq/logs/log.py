@@ -64,6 +64,10 @@ class Log:
         count = units[-1] + 1
         return ((np.random.default_rng(0).permutation(count) + 0.5) / count)[units]
 
+    def is_whole(self) -> bool:
+        """Returns whether it has whole episodes, and no stretches."""
+        return np.array_equal(self.step == 0, np.roll(self.ended != 0, 1))
+
     def folds(self, count: int) -> Array:
         """Returns which of that many folds each row is in."""
         return (self.places * count).astype(np.int64)

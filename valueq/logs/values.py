@@ -14,8 +14,6 @@ from valueq.compiled import Array
 from valueq.logs.log import Log
 
 RIDGE, LARGEST_LEVERAGE, ROWS_AT_ONCE = 1e-10, 0.8, 4096
-# The error counts this many more surprises, as large as any seen. Few rows may hold no rare reward.
-IMAGINED_SURPRISES = 2
 # Importance weights say little at a step where they leave fewer episodes than this, in effect.
 FEWEST_EFFECTIVE = 30
 MOST_COMPONENTS = 64
@@ -97,6 +95,9 @@ class Fit:
         """Returns the mean over first states. `surprise` is the size of a large TD error."""
         return self._value(self.rows, self.visits, self.errors, surprise, 0.0)
 
+    def effective_rows(self) -> float:
+        return float(self.visits.sum() ** 2 / np.square(self.visits).sum())
+
     def visits_to(self, flags: Array) -> float:
         """Returns the discounted number of the policy's decisions at the rows that are flagged."""
         later = (self.visits * self.discounts) @ flags[self.successors]
@@ -138,7 +139,8 @@ class Fit:
         influence = np.bincount(episode[rows], visits * errors, episode[-1] + 1)
         influence[episode[self.starts]] += (at_start - at_start.mean()) / len(at_start)
         typical = np.square(visits).sum() / (np.abs(visits).sum() or 1)
-        unseen = IMAGINED_SURPRISES * (typical * surprise) ** 2 + self.unsettled
+        # It allows for one more error as large as any: few rows may hold no rare reward.
+        unseen = (typical * surprise) ** 2 + self.unsettled
         return Value(float(at_start.mean()) + correction, influence, float(unseen))
 
 
@@ -177,7 +179,7 @@ def _shrunk(
     scales[1] = 1 / (spread or 1)
     weighted, change, first = weighted * scales, change * scales, first * scales
     system, moments = weighted.T @ change, weighted.T @ weighted
-    moments += np.eye(len(first)) * (RIDGE + 1e-3 * np.trace(moments) / len(first))
+    moments += np.eye(len(first)) * (RIDGE + 0.1 * moments[0, 0] / max(len(surplus), 1))
     projected = np.linalg.solve(moments, system).T
     firmness = np.full(len(first), (noise / (spread + noise or 1)) ** 2 + RIDGE)
     firmness[0] = RIDGE

@@ -28,7 +28,8 @@ from valueq.transitions import TERMINATED
 # A decision is covered if, at the chance that the rule gives its action, the log would hold it
 # this many times.
 FEWEST_TRIES = 10
-MOST_STATES = 2000  # In a log that counts as a table.
+# A log counts as a table up to this many states. Beyond a few, its counts must not be too thin.
+MOST_STATES, FEW_STATES, FEWEST_EFFECTIVE_ROWS = 2000, 50, 100
 UPDATES, BATCH_SIZE, TARGET_PERIOD = 6000, 128, 10
 
 
@@ -68,7 +69,7 @@ def estimate(q: QFunction, log: Log, gamma: float, other: Log | None = None) -> 
     )
     logged = pooled([each.logged.value() for each in evaluations])
     value, more = fitted, {}
-    if log.propensity is not None and np.array_equal(log.step == 0, np.roll(log.ended != 0, 1)):
+    if log.propensity is not None and all(each.policy.log.is_whole() for each in evaluations):
         ratios = (each.agrees / each.policy.log.propensity for each in evaluations)
         corrected = [
             each.policy.doubly_robust(ratio, each.logged.surprise())
@@ -81,12 +82,10 @@ def estimate(q: QFunction, log: Log, gamma: float, other: Log | None = None) -> 
         }
         if all(enough):
             value, method = robust, "doubly robust"
-    gain, figures = value - logged, _figures(value, log, gamma)
-    low, high = gain.interval()
     return {
-        **figures,
+        **_figures(value, log, gamma),
         "logged": logged.mean,
-        "gain": {"mean": figures["mean"] - logged.mean, "low": low, "high": high},
+        "gain": _figures(value - logged, log, gamma, logged.mean),
         "covered": 1 - float(np.mean([each.uncovered_share() for each in evaluations])),
         "agreement": float(np.mean([each.agrees.mean() for each in evaluations])),
         "method": method,
@@ -116,7 +115,8 @@ def _by_counts(q: QFunction, log: Log, gamma: float) -> list[Evaluation]:
     evaluation = Evaluation(next(fits), next(fits), agrees, uncovered)
     value = evaluation.with_slack(evaluation.policy.value())
     is_reached = evaluation.policy.visits_to(uncovered) > 1e-6
-    return [] if is_reached and value.slack > value.error / 2 else [evaluation]
+    is_thin = states > FEW_STATES and evaluation.policy.effective_rows() < FEWEST_EFFECTIVE_ROWS
+    return [] if is_thin or (is_reached and value.slack > value.error / 2) else [evaluation]
 
 
 def _by_network(
@@ -192,9 +192,9 @@ def _timed(log: Log, horizon: int | None) -> Log:
     return replace(log, spaces=spaces, obs=np.column_stack([log.obs, time]))
 
 
-def _figures(value: Value, log: Log, gamma: float) -> dict[str, float]:
+def _figures(value: Value, log: Log, gamma: float, less: float = 0.0) -> dict[str, float]:
     """Returns the mean and the interval, within what the log's rewards could add up to."""
     steps = future_steps(gamma) if (log.ended == 0).any() else 1
     ends = [each * count for each in (log.reward.min(), log.reward.max()) for count in (1, steps)]
-    figures = np.clip([value.mean, *value.interval()], min(ends), max(ends))
+    figures = np.clip([value.mean, *value.interval()], min(ends) - less, max(ends) - less)
     return dict(zip(("mean", "low", "high"), figures.tolist(), strict=True))

@@ -18,6 +18,7 @@ defaults:
 
 seed: 0
 steps: 100_000
+init: null # a run whose policy to start from
 device: auto
 engine: auto
 threads: null # null is 1, or every core for a large network

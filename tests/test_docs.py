@@ -46,6 +46,20 @@ def test_the_examples_run(cli, page):
     assert list(Path().rglob("result.json"))
 
 
+def test_the_inventory_beats_its_rule_on_the_page_and_in_the_notebook(cli):
+    import nbclient
+    import nbformat
+
+    for command in follow("daily-work.md", cli)[1:3]:
+        assert re.search(r"Against store:fill_up, .*: better by", cli(*command)[1])
+    notebook = nbformat.read(ROOT / "docs" / "inventory.ipynb", 4)
+    nbclient.execute(notebook, timeout=300)
+    _, trained, compared, _ = (cell.outputs for cell in notebook.cells if "outputs" in cell)
+    assert '<progress value="20000"' in trained[0].data["text/html"]
+    lows = re.findall(r"interval (\S+) to", "".join(each.text for each in compared))
+    assert len(lows) == 2 and min(map(float, lows)) > 0
+
+
 def test_each_example_of_extending_resumes_exactly_and_ships(cli, monkeypatch):
     commands = [words for words in follow("extending.md", cli) if words[0] == "train"]
     assert len(commands) == 7

@@ -1,4 +1,5 @@
-"""Value-based reinforcement learning. `train` runs a method, and `load` opens its policy.
+"""Value-based reinforcement learning. `train` runs a method, `load` opens its policy, and
+`evaluate` scores it.
 
 Every part, and every class to extend, also has a short name here, as in `_target_: valueq.Greedy`.
 Configs use these names, so they stay the same wherever the code moves.
@@ -10,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 from valueq.errors import RunError, UsageError
 
 if TYPE_CHECKING:
-    from valueq.api import train
+    from valueq.api import evaluate, resume, train
     from valueq.policy.policy_file import load
 
 __version__ = "0.2.0.dev0"
-__all__ = ["RunError", "UsageError", "load", "train"]
+__all__ = ["RunError", "UsageError", "evaluate", "load", "resume", "train"]
 
 # Each is imported on first use, so that `valueq --help` waits for neither Hydra nor Numba.
 _NAMES_BY_MODULE = {
-    "api": "train",
+    "api": "train resume evaluate",
     "policy.policy_file": "load",
     "learners": "Learner",
     "learners.backups": "Backup Greedy Expected Sampled",

@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and the versioned format of those that hold arrays."""
 
+import csv
 import json
 import math
 import os
@@ -39,6 +40,20 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_json(path: Path, data: Any) -> None:
     with replacing(path) as partial:
         partial.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
+
+
+def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
+    """Writes NaN as an empty cell, and ' before text that a spreadsheet would run as a formula."""
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+        return "" if math.isnan(value) else value
+
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        lines = ([row.get(name, "") for name in names] for row in rows)
+        csv.writer(file).writerows(map(cell, line) for line in (names, *lines))
 
 
 def read_json(path: Path) -> Any:

@@ -11,7 +11,7 @@ algo:
   batch_size: 256
   threshold: auto # 60 / the rows
   cautions: [0, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 3, 100]
-  doubt: 1.0
+  doubt: 2.0 # standard errors
 
 net:
   dueling: true

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from seeds import fresh, train_all
 
-from valueq.reports.gathering import read_curves
+from valueq.monitor.board import read_curves
 
 DITHERING = "algo=q_learning explore.start=0.1 explore.final=0.1"
 METHODS = {"epsilon-greedy": DITHERING} | {

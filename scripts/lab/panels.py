@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from seeds import fresh, train_all
 
 import valueq
+from valueq.monitor.board import read_curves
 from valueq.reports import statistics
-from valueq.reports.gathering import read_curves
 
 NAMES = {
     "train/return": "training return",

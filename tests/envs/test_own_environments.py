@@ -53,7 +53,7 @@ def interrupt(env, words="", step=302):
 
     sent = []
     with pytest.raises(Interrupted):
-        training.run(config_of(env, words), Path("broken"), on_progress)
+        training.run(config_of(env, words), Path("broken"), training.Hooks(on_progress))
     return Path("broken")
 
 

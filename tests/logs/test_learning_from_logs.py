@@ -190,3 +190,22 @@ def test_offline_keeps_to_a_rule_that_never_varied(trained):
     rows = [row | {"action": "small" if row["stock"] < 3 else "none"} for row in shop(300)]
     parts = trained(f"data={write(rows)} steps=500")
     assert np.array_equal(parts.log.greedy_actions(parts.learner.estimate()), parts.log.action)
+
+
+def test_a_rule_that_is_already_the_best_under_its_masks_is_not_beaten():
+    rng, rows = np.random.default_rng(0), []
+    for has_gold in rng.random(2000) < 0.5:
+        action = 2 if has_gold else rng.integers(2)
+        rows.append({"x": 1, "mask_2": int(has_gold), "action": action, "reward": 10 * has_gold})
+    prefers_gold = Fixed(lambda obs: np.full(len(obs), 2))
+    gain = estimate(prefers_gold, log_of(rows, ends="terminated"), 1)["gain"]
+    assert gain["mean"] == pytest.approx(0, abs=1e-6) and gain["low"] < 0
+
+
+@pytest.mark.parametrize(("reward", "ends"), [(0, "terminated"), (1, "truncated")])
+def test_equal_rewards_show_neither_gain_nor_loss(quick, reward, ends):
+    rows = [row | {"reward": reward, "truncated": 0} for row in shop()]
+    gain = estimate(Fixed(lambda obs: np.zeros(len(obs), int)), log_of(rows, ends=ends), 0.9)[
+        "gain"
+    ]
+    assert gain["low"] <= 0 <= gain["high"]

@@ -9,7 +9,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from safetensors.numpy import load_file
-from shop_logs import ORDERS, shop, tabular, write
+from shop_logs import ORDERS, counted, shop, tabular, write
 
 import valueq
 from valueq.learners import cloning
@@ -78,7 +78,7 @@ def test_in_an_environment_it_plays_as_it_does_on_rows(ok, history):
     )
     for episode in range(5):
         policy.reset()
-        obs, ended = env.reset(seed=None if episode else score["seed"])[0], False
+        obs, ended = env.reset(seed=(score["seed"] + 1_000_003 * episode) % 2**31)[0], False
         while not ended:
             row = {f"obs_{place}": each for place, each in enumerate(obs)}
             obs, _, terminated, truncated, _ = env.step(policy.act(row))
@@ -99,6 +99,7 @@ def test_act_predict_and_onnx_agree(ok, words):
     ok("export", "run", "p.onnx")
     policy, frame = valueq.load("run"), pd.read_csv("p.csv")
     acted = [policy.act(row) for row in rows]
+    assert policy.act_batch(frame).tolist() == policy.act_batch(rows).tolist() == acted
     assert frame.drop(columns="policy_action").equals(pd.read_csv("log.csv"))
     assert frame.policy_action.tolist() == acted
     assert "large" not in set(frame.policy_action[frame.mask_large == 0])
@@ -143,7 +144,31 @@ def test_eval_never_uses_an_episode_that_was_learned_from(ok):
     summary = ok("train", f"data={write(rows)}", "algo=lsvi", "hydra.run.dir=run").splitlines()
     assert ok("eval", "run", "data=log.csv").splitlines() == summary[-8:-2]
     fresh = tabular(600, seed=1)[0]
-    assert f"from {len(fresh):,} rows" in ok("eval", "run", f"data={write(fresh, 'new.csv')}")
+    steps = int(counted(fresh)[2].sum())
+    assert f"from {steps:,} steps" in ok("eval", "run", f"data={write(fresh, 'new.csv')}")
+    young = [row for row in shop() if row["step"] < 8]
+    ok("train", f"data={write(young)}", "algo=cql", *QUICK, "hydra.run.dir=young")
+    assert "from 270 steps" in ok("eval", "young", f"data={write(shop(), 'grown.csv')}")
+
+
+def test_predict_reads_numbers_as_training_did_and_advises_on_an_open_row(ok):
+    rows = [
+        row | {"heat": f"{1000 * abs(row['heat']):,.1f}".translate(str.maketrans(",.", ".,"))}
+        for row in shop()
+    ]
+    rows = [row | {"reward": int(row["reward"])} for row in rows]
+    words = "algo=ddqn", "env.history=2", *QUICK, "hydra.run.dir=run"
+    ok("train", f"data={write(rows, delimiter=';')}", *words)
+    new = [
+        {"episode": each, "stock": 1, "day": "Mon", "heat": f"{each}.500", "action": ""}
+        for each in range(1, 30)
+    ]
+    ok("predict", "run", f"data={write(new, 'new.csv')}", "out=p.csv")
+    policy, wanted = valueq.load("run"), []
+    for row in new:
+        policy.reset()
+        wanted.append(policy.act(pd.Series(row | {"heat": 1000 * row["episode"] + 500})))
+    assert pd.read_csv("p.csv").policy_action.tolist() == wanted
 
 
 def test_held_out_episodes_change_no_weight(ok, build):
@@ -194,7 +219,10 @@ def test_a_data_frame_is_its_file():
         valueq.train(data=frame, overrides=["hydra.run.dir=refused"])
     assert not Path("refused").exists()
     frame.to_csv("my log.csv", index=False)
-    runs = [valueq.train("cql", data=each, overrides=words) for each in (frame, "my log.csv")]
+    runs = [
+        valueq.train("cql", data=each, overrides=words)
+        for each in (frame.set_index(["episode", "step"]), "my log.csv")
+    ]
     assert weights(runs[0].dir) == weights(runs[1].dir)
     assert (runs[0].dir / "data.parquet").exists()
 

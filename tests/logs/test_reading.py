@@ -266,3 +266,34 @@ def test_shares_divide_the_transitions_among_them(episodes, length):
     assert sorted(moves(parts[0]) + moves(parts[1])) == sorted(moves(log))
     assert len(parts[0].moves) == pytest.approx(len(log.moves) / 4, rel=0.05)
     assert (parts[0].step == 0).any()
+
+
+def test_classes_that_tell_the_outcome_are_left_out_and_like_names_are_not():
+    frame, rng = pd.DataFrame(shop(120, 6)), np.random.default_rng(0)
+    frame = frame.assign(terminated=frame.truncated, truncated=0, propensity=1 / 3)
+    frame["plan"] = frame.episode.str[-1].isin([*"135"]).map({True: "gold", False: "basic"})
+    extra = {
+        "Status": frame.terminated.map({0: "active", 1: "gone"}),
+        "Day EOM": frame.groupby("episode").day.shift(-1).fillna("Any"),
+        "Outreach": frame.action.map({"none": 0, "small": 2, "large": 7})
+        + (frame.plan == "gold") / 2,
+        "conversion": frame.reward > 0,
+    }
+    kept = {
+        "Annual Revenue": frame.episode.str[-1].astype(int) * 1.5,
+        "sales_channel": rng.choice(["web", "shop"], len(frame)),
+        "test_result": rng.choice(["good", "bad"], len(frame)),
+    }
+    frame.assign(**extra, **kept).to_csv("log.csv", index=False)
+    assert read()[1].left_out.keys() == extra.keys()
+
+
+def test_other_spellings_of_episodes_masks_and_missing_cells():
+    rows = changed(episode=lambda row: row["episode"][5:] + ".0" * (row["step"] % 2))
+    rows = changed(rows, action=lambda row: f"Order {row['action']}")
+    log, _ = read(write(changed(rows, mask_order_large=lambda row: row["action"] == "Order large")))
+    assert log.episode[-1] == 59 and np.array_equal(log.legal[:, 0], log.action == 0)
+    with pytest.raises(UsageError, match="row 5, column action: the action is missing"):
+        read(write(changed(action=lambda row: "NA" if row["step"] == 3 else row["step"] % 2)))
+    with pytest.raises(UsageError, match="row 3, column heat"):
+        read(write(changed(heat=lambda row: "n/a" if row["step"] % 4 else row["heat"])))

@@ -13,9 +13,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 import valueq
 from valueq.monitor import records
-from valueq.monitor.board import Board
+from valueq.monitor.board import Board, read_curves
 from valueq.reports import statistics
-from valueq.reports.gathering import read_curves
 from valueq.reports.labels import settings_of
 
 NASTY = "=1+1<script>$\\x{$"

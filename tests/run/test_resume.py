@@ -38,7 +38,7 @@ def stop_at(step, number=signal.SIGINT):
             sent.append(os.kill(os.getpid(), number))
 
     sent = []
-    return on_progress
+    return training.Hooks(on_progress)
 
 
 def contents(path):

@@ -39,7 +39,7 @@ def settings(lines: list[str], *known: str) -> dict[str, Any]:
                 f"Cannot use {line}. This command takes {listed}.{suggestion(key, known)}"
             )
         given[key] = text
-        for number in () if key == "out" else (float, int):
+        for number in () if key in ("out", "video", "against", "env") else (float, int):
             with suppress(ValueError):
                 given[key] = number(text)
     return given

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from valueq.run.folder import Run
 from valueq.run.periodic import repeating
+from valueq.run.summary import number
+from valueq.run.summary import summary as in_words
 
 if TYPE_CHECKING:
     from valueq.learners import Report
@@ -114,57 +116,9 @@ def _status(report: dict[str, Any]) -> str:
     return f"{name} {score}" + (f"  {speed:,.{0 if speed >= 10 else 2}f} steps/s" if speed else "")
 
 
-def number(value: float) -> str:
-    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
-
-
 def summary(run: Run) -> None:
-    result, score = run.result, run.result["eval"]
-    unit = "updates" if "data" in result else "steps"
-    work = f"{result['steps']:,} {unit} in {result['train_seconds']:.1f} s"
-    if "data" in result:
-        print(f"{result['algo']} on {Path(result['data']['file']).name}: {work}")
-        estimate(result["estimate"])
-    if score:
-        print(
-            f"{result['algo']} on {result['env']}: return {number(score['mean'])} "
-            f"+/- {number(score['std'])} over {score['episodes']} episodes, after {work}"
-        )
-    if score and "wrapped_mean" in score:
-        print(
-            f"In the rewards that the wrappers give, the return is {number(score['wrapped_mean'])}."
-        )
-    if "policy_value" in (model := result.get("model", {})):
-        best = f", of an optimal {model['optimal_value']:.6g}" if "optimal_value" in model else ""
-        print(f"Exact value of the greedy policy: {model['policy_value']:.6g}{best}")
+    print("\n".join(in_words(run.result)))
     where(run.dir)
-
-
-def estimate(figures: dict[str, Any] | None) -> None:
-    """Prints what a log says of a policy's value."""
-    if not figures:
-        print("No episodes were held out, so there is no estimate of the policy's value.")
-        return
-    gain = figures["gain"]
-    print(
-        f"Discounted return (gamma {figures['gamma']:g}), from {figures['rows']:,} rows that the "
-        f"policy never saw, by {figures['method']}:"
-    )
-    for name, each in (("the policy", figures), ("its gain", gain)):
-        mean, low, high = (number(each[key]) for key in ("mean", "low", "high"))
-        print(f"  {name:<16}{mean:>10}   95% interval {low} to {high}")
-        if each is figures:
-            print(f"  {'the logged rule':<16}{number(figures['logged']):>10}")
-    if gain["low"] > 0:
-        print("A gain over the logged rule is shown, if the log holds all that its rule went by.")
-    elif gain["high"] < 0:
-        print("No gain is shown: the policy is worse than the logged rule.")
-    else:
-        print("No gain is shown: this log cannot tell that the policy beats its rule.")
-    print(
-        f"The log covers {figures['covered']:.0%} of the policy's decisions. The policy takes the "
-        f"logged action in {figures['agreement']:.0%} of the rows."
-    )
 
 
 def where(folder: Path) -> None:

@@ -15,6 +15,7 @@ COMMANDS = {
     "train": "valueq.cli.train",
     "resume": "valueq.cli.resume",
     "eval": "valueq.cli.evaluate",
+    "watch": "valueq.cli.watch",
     "collect": "valueq.cli.collect",
     "predict": "valueq.cli.predict",
     "export": "valueq.cli.export",
@@ -31,7 +32,8 @@ Usage
   valueq train -m [key=a,b ...]      a sweep over every combination, on all cores
   valueq train data=FILE             learn from a table of past decisions
   valueq resume DIR [steps=N]        go on with a run, sweep or search, or extend it
-  valueq eval RUN [data=FILE]        score a saved policy, or estimate it from a log
+  valueq eval RUN [data=FILE]        score or compare a policy, or estimate it from a log
+  valueq watch RUN                   see it play, in a window or as text
   valueq collect RUN out=FILE        write a log of the policy's decisions
   valueq predict RUN data=F out=F    add the policy's action to each row of a table
   valueq export RUN FILE.onnx        write the policy for use without valueq

@@ -2,52 +2,96 @@
 
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 from valueq.cli.arguments import Parser
 from valueq.errors import UsageError, suggestion
+from valueq.reports.options import Options
+from valueq.settings import checked
 
 HELP = """\
-Usage: valueq report DIR... [out=DIR]
+Usage: valueq report DIR... [key=value ...]
 
 Groups the finished runs under the folders by what differs besides the seed. Prints a table, and
-writes report.html, summary.csv and a PNG of curves, by default to report/ in the first folder.
+writes report.html, summary.csv and PNGs of curves. For one run, the page is about that run.
+
+  out=DIR                   where to write; by default report/ in the first folder
+  baseline=LABEL            the group that the others are compared with, as in baseline=algo=dqn
+  metric=TAG                any logged curve, such as eval/return or info/sales
+  x=steps|episodes|seconds  the horizontal axis
+  xlim=A,B ylim=A,B         the limits of the axes; either may be left empty
+  smooth=0.6                smoothing, as in TensorBoard
 """
+_KEYS = ("out", "baseline", "metric", "x", "xlim", "ylim", "smooth")
 
 
 def main(arguments: list[str]) -> None:
     parser = Parser("report")
     parser.add_argument("folders", nargs="+")
-    words = parser.parse_args(arguments).folders
-    folders = [Path(word) for word in words if not word.startswith("out=")]
+    folders, given = [], {}
+    for word in parser.parse_args(arguments).folders:
+        key, equals, text = word.partition("=")
+        if equals and key in _KEYS:
+            given[key] = text
+        elif equals and key.isalpha() and not Path(word).exists():
+            raise UsageError(f"There is no setting {key}.{suggestion(key, _KEYS)}")
+        else:
+            folders.append(Path(word))
     if not folders:
         raise UsageError("Name a folder of runs. See: valueq report --help")
-    for word in words:
-        key, equals, _ = word.partition("=")
-        if equals and key != "out" and key.isalpha() and not Path(word).exists():
-            raise UsageError(f"There is no setting {key}.{suggestion(key, ['out'])}")
-    told = [word.removeprefix("out=") for word in words if word.startswith("out=")]
-    out = Path(told[-1]).expanduser() if told else folders[0] / "report"
-
-    from valueq.cli.display import table
-    from valueq.reports import writing
-    from valueq.reports.gathering import gather
-
-    groups, left_out = gather(folders, _defaults)
-    for folder, reason in left_out.items():
-        print(f"Left out {folder}: {reason}")
-    if not groups:
-        raise UsageError(f"There is no finished run under {', '.join(map(str, folders))}.")
-    rows = writing.summarize(groups)
-    table(writing.HEADINGS, [writing.cells(row) for row in rows])
-    for note in writing.notes(rows):
-        print(note)
+    out = Path(given.pop("out")).expanduser() if "out" in given else folders[0] / "report"
     try:
-        out.mkdir(parents=True, exist_ok=True)
-        writing.write_spreadsheet(out / "summary.csv", rows)
-        writing.write_page(out / "report.html", rows, writing.write_figures(out, groups), left_out)
+        _report(folders, out, _options(given))
     except OSError as error:
+        if isinstance(error, BrokenPipeError):
+            raise
         raise UsageError(f"Cannot write to {out}: {error.strerror}. Choose another out=.") from None
+
+
+def _options(given: dict[str, Any]) -> Options:
+    for key in {"xlim", "ylim"} & given.keys():
+        ends = [end.strip() or None for end in given[key].strip("[]").split(",")]
+        given[key] = [0, *ends] if len(ends) == 1 else ends
+    kinds = get_type_hints(Options, include_extras=True)
+    return Options(**{key: checked(key, value, kinds[key]) for key, value in given.items()})
+
+
+def _report(folders: list[Path], out: Path, options: Options) -> None:
+    from valueq.cli import display
+    from valueq.reports import figures, page, table
+    from valueq.reports.gathering import gather
+    from valueq.storage import write_csv
+
+    groups, left_out = gather(folders, _defaults, options.metric)
+    reasons = [f"{folder}: {reason}" for folder, reason in left_out.items()]
+    for reason in reasons:
+        print(f"Left out {reason}")
+    if not groups:
+        why = f" {next(iter(left_out.values()))}" if options.metric and left_out else ""
+        raise UsageError(f"There is no finished run under {', '.join(map(str, folders))}.{why}")
+    rows, scores = (
+        table.summarize(groups, options.baseline),
+        table.normalised(groups, not options.metric),
+    )
+    main_table = table.headings(options.baseline), [*map(table.cells, rows)]
+    across = table.ACROSS_HEADINGS, [table.across_cells(*each) for each in scores.items()]
+    display.table(*main_table)
+    for note in table.notes(rows):
+        print(note)
+    if scores:
+        display.table(*across)
+
+    out.mkdir(parents=True, exist_ok=True)
+    write_csv(out / "summary.csv", rows)
+    curves, title = figures.write_curves(out, groups, options), "valueq report"
+    if len(groups) == len(groups[0].runs) == 1 and not left_out:
+        title = f"{groups[0].runs[0].result['algo']} on {groups[0].env}"
+        parts = page.one_run(groups[0].runs[0], title, curves)
+    else:
+        profile = figures.write_profile(out, scores) if scores else None
+        tables = page.Tables(options.metric, main_table, table.notes(rows), across, profile)
+        parts = page.comparison(groups, tables, curves, reasons)
+    (out / "report.html").write_text(page.document(title, parts), encoding="utf-8")
     print(f"Wrote {out / 'report.html'}, with summary.csv and the figures beside it.")
 
 

@@ -10,6 +10,7 @@ Usage: valueq resume DIR [steps=N | trials=N] [-j N] [hydra/launcher=NAME]
 
 Goes on with a run from its last checkpoint, with every unfinished run of a sweep, or with a search.
 steps=N extends runs to N steps in all, also after they have finished; trials=N extends a search.
+A run that was given a Python object takes its environment as env=my_module:MyEnv.
 A sweep goes on here, unless it is given a launcher again.
 
 It imports the environment and the parts that the folder's config names.
@@ -27,7 +28,7 @@ def main(arguments: list[str]) -> None:
     if tuning.is_search(folder):
         tuning.resume(folder, settings(lines, "trials").get("trials"), options.jobs)
     elif (folder / CONFIG).exists():
-        _resume_run(folder, settings(lines, "steps").get("steps"))
+        _resume_run(folder, **settings(lines, "steps", "env"))
     else:
         from valueq.cli import sweep
         from valueq.config.composing import Composer
@@ -37,14 +38,17 @@ def main(arguments: list[str]) -> None:
         sweep.resume(Composer(options.config_dir), folder, steps, hydra, options.jobs)
 
 
-def _resume_run(folder: Path, steps: object) -> None:
+def _resume_run(folder: Path, steps: object = None, env: object = None) -> None:
     from valueq.cli import display
+    from valueq.envs.making import maker_of
     from valueq.run.folder import read_result
-    from valueq.run.training import resume
+    from valueq.run.process import find_modules_in_working_directory
+    from valueq.run.training import Hooks, resume
 
-    before = read_result(folder)
+    find_modules_in_working_directory()
+    before, maker = read_result(folder), None if env is None else maker_of(str(env))
     with display.progress() as show:
-        finished = resume(folder, steps, show)
+        finished = resume(folder, steps, Hooks(show, maker=maker))
     if finished.result == before:
         print(f"{folder} has finished already. To train it further, give steps=N.", file=sys.stderr)
     display.summary(finished)

@@ -13,6 +13,7 @@ Trains an agent, and writes its curves, result and policy to a new folder under 
   buffer= target= explore=  swap a part; `valueq list` shows the options
   steps=N seed=N            the run's length in environment steps, and its seed
   algo.lr=1e-3              set any key that --cfg job shows; +key=value adds one
+  init=RUN                  start from that run's policy
   tuned=none                turn off the preset for this algorithm and environment
   hydra.run.dir=DIR         the run's folder; hydra.sweep.dir for a sweep
 
@@ -62,8 +63,8 @@ def main(arguments: list[str]) -> None:
         with environment_variables(job.environment):
             # Only now, because NumPy and Numba read their variables as they are imported.
             from valueq.cli import display
-            from valueq.run.training import run
+            from valueq.run.training import Hooks, run
 
             with display.progress() as show:
-                finished = run(job.config, job.folder, show)
+                finished = run(job.config, job.folder, Hooks(show))
         display.summary(finished)

@@ -11,7 +11,7 @@ from hydra.core.override_parser.types import Override
 from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf
 
-from valueq.config import catalog, mistakes, overrides
+from valueq.config import catalog, inheriting, mistakes, overrides
 from valueq.config.hydra_adapter import Loader
 from valueq.config.hydra_settings import HydraSettings, resolving
 from valueq.config.layers import Layer, ancestors, unchosen_keys
@@ -59,6 +59,13 @@ class Composer:
         lines = [re.sub(r"^\+*data=", "data.file=", line) for line in lines]
         parsed = overrides.parse(lines, self.loader)
         tree, layers = self._load(lines, parsed)
+        typed, old = {override.key_or_group for override in parsed}, {}
+        if "choices" not in tree and tree.get("init"):
+            old = inheriting.config_of(tree.init)
+            first = [
+                f"{k}={overrides.quoted(v)}" for k, v in inheriting.choices(old, typed).items()
+            ]
+            tree, layers = self._load([*first, *lines], [*overrides.parse(first), *parsed])
         hydra = HydraSettings(tree, layers, parsed)
         if number is not None:
             tree.hydra.job.num, tree.hydra.job.id = number, str(number)
@@ -68,6 +75,7 @@ class Composer:
             config = cast(dict, OmegaConf.to_container(job, resolve=True, throw_on_missing=True))
         if "choices" not in config:  # A run's own config.yaml is complete already.
             config = self._completed(config, dict(tree.hydra.runtime.choices), layers, parsed)
+            inheriting.inherit(config, old, typed)
         return hydra, config
 
     def hydra_settings(self, lines: Sequence[str]) -> HydraSettings:
@@ -159,6 +167,8 @@ class Composer:
             raise UsageError("No algorithm is chosen. See: valueq list")
         typed = {override.key_or_group for override in parsed}
         mistakes.check_exploring(choices, typed)
+        if init := config.pop("init", None):
+            config["init"] = str(Path(str(init)).expanduser().absolute())
         if isinstance(data := config.get("data"), dict) and data.get("file"):
             mistakes.check_logged(typed)
             if (path := Path(str(data["file"])).expanduser()).exists():

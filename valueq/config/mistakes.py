@@ -16,7 +16,7 @@ from valueq.errors import UsageError, missing_extra, suggestion
 from valueq.yaml_files import DEEPEST, MOST_REPEATED_VALUES
 
 _LAUNCHER_EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
-_SET_BY_A_LOG = ("algo.warmup", "algo.train_every", "buffer.capacity")
+SET_BY_A_LOG = ("algo.warmup", "algo.train_every", "buffer.capacity")
 
 
 def check_choices(loader: Loader, parsed: list[Override]) -> None:
@@ -48,7 +48,7 @@ def check_exploring(choices: dict[str, str], typed: set[str]) -> None:
 def check_logged(typed: set[str]) -> None:
     """Refuses the settings that a log leaves no room for."""
     for key in sorted(typed):
-        if key.partition(".")[0] in ("explore", "bonus") or key in _SET_BY_A_LOG:
+        if key.partition(".")[0] in ("explore", "bonus") or key in SET_BY_A_LOG:
             raise UsageError(
                 f"A run on a log collects nothing and keeps every row, so remove {key}."
             )

@@ -16,7 +16,17 @@ MOST_JOBS = 100_000
 _PATH_KEYS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 # These take a name, which stays text even if it looks like a number.
 _NAME_KEYS = (
-    *("algo", "env", "tuned", "data", "data.file", "data.action", "data.reward", "data.episode"),
+    *(
+        "algo",
+        "env",
+        "tuned",
+        "data",
+        "data.file",
+        "init",
+        "data.action",
+        "data.reward",
+        "data.episode",
+    ),
     *("data.step", "data.terminated", "data.truncated", "data.propensity"),
 )
 

@@ -135,18 +135,25 @@ class Episode:
     @property
     def own_score(self) -> float:
         """The return in the unwrapped rewards, or in the wrapped ones if only those are numbers."""
-        score = self._tap.score if self._tap else None
-        return self.score if score is None or not math.isfinite(score) else score
+        return self._tap.own(self.score) if self._tap else self.score
 
-    def reset(self) -> None:
-        """Begins the next episode. Only the first is seeded; the generator runs on from there."""
+    def last_action(self) -> Any:
+        """Returns the newest action, as the environment took it."""
+        actions = self._spaces.actions
+        return actions.decode(
+            self._actions[-len(actions.heads) + 1 :] if actions.factored else self._actions[-1]
+        )
+
+    def reset(self, seed: int | None = None) -> None:
+        """Begins the next episode. Without a `seed`, only the first is seeded, and the generator
+        runs on from there."""
         self._start = {
             "generator": self._bare.np_random.bit_generator.state if self.number else None,
             "globals": self._private and self._private.state(),
             "spaces": self._space_generators and [each.state for each in self._space_generators],
         }
         self.number += 1
-        self._begin(None if self.number > 1 else self.seed)
+        self._begin(self.seed if seed is None and self.number == 1 else seed)
 
     def _begin(self, seed: int | None) -> None:
         self.length, self.score = 0, 0.0

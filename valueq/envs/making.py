@@ -1,7 +1,9 @@
 """The `env` section of a config, and the Gymnasium environment that it describes."""
 
+import copy
 import importlib
 import importlib.util
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -23,6 +25,8 @@ NPZ_TIME_LIMIT = 1000
 # Keeps the copies of one run from sharing seeds with the next run of a sweep.
 ENV_SEED_STRIDE = 1_000_003
 
+Maker = Callable[..., gym.Env]
+
 
 @dataclass
 class EnvRecipe:
@@ -38,9 +42,18 @@ class EnvRecipe:
     history: Length = 1
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[dict[str, Any] | str] = field(default_factory=list)
+    unnamed: bool = False  # Whether it was given as an object that cannot be imported.
+    maker: Maker | None = None
 
     def spec(self) -> EnvSpec:
         """Returns Gymnasium's spec of the environment. This may import the module that has it."""
+        if self.maker:
+            return EnvSpec("Own", self.maker)
+        if self.unnamed:
+            raise UsageError(
+                f"This run was given {self.id} as a Python object, so it cannot be rebuilt by name. "
+                "Give it again: add env=my_module:MyEnv to the command, or env=MyEnv to the call."
+            )
         if self._target_:
             return EnvSpec("Own", locate("env", self._target_))
         return _find_spec(self.id)
@@ -107,6 +120,36 @@ class EnvRecipe:
         return Spaces(env.observation_space, actions, horizon, self.history, names, frames)
 
 
+def maker_of(env: Any) -> Maker:
+    """Returns a function that makes environments like this instance, class, factory or id."""
+    if isinstance(env, str):
+        spec = _find_spec(env)
+        return lambda **kwargs: gym.make(spec, disable_env_checker=True, **kwargs)
+    if isinstance(env, gym.vector.VectorEnv):
+        raise UsageError("Give one environment, not a vector of them, and set env.num_envs.")
+    if not isinstance(env, gym.Env):
+        if not callable(env):
+            raise UsageError(
+                f"env must be a Gymnasium id, class, factory or instance, not {env!r}."
+            )
+        return env
+    try:
+        original = copy.deepcopy(env)
+    except Exception as error:
+        raise UsageError(
+            f"A run needs several instances of its environment, and this one cannot be copied "
+            f"({error!r}). Give its class, or a function that makes one."
+        ) from error
+    return lambda: copy.deepcopy(original)
+
+
+def import_path(env: Any) -> str | None:
+    """Returns a class's or function's name as module:name, if another process could import it."""
+    module, name = getattr(env, "__module__", ""), getattr(env, "__name__", "")
+    is_found = module != "__main__" and getattr(sys.modules.get(module), name, None) is env
+    return f"{module}:{name}" if is_found else None
+
+
 def _find_spec(env_id: str) -> EnvSpec:
     if env_id.lower().endswith(".npz"):
         return EnvSpec(
@@ -116,20 +159,22 @@ def _find_spec(env_id: str) -> EnvSpec:
             kwargs={"path": env_id},
         )
     module, _, name = env_id.rpartition(":")
-    if module:
-        locate(f"env={env_id}", module)
+    own = getattr(locate(f"env={env_id}", module), name, None) if module else None
     _register_extra(name)
     if name in gym.registry:
         return gym.registry[name]
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == name]
     if versions:
         return max(versions, key=lambda spec: spec.version or 0)
+    if callable(own):
+        return EnvSpec("Own", own)
     stem = name.rpartition("-v")[0]
     newest_first = [known for known in gym.registry if known.rpartition("-v")[0] == stem][::-1]
     hint = suggestion(name, newest_first[:1] or gym.registry)
     raise UsageError(
         f"There is no environment {name}.{hint} "
-        "For one of your own, name the module that registers it: env=my_module:MyEnv-v0"
+        "For one of your own, name its class, or the module that registers it: "
+        "env=my_module:MyEnv or env=my_module:MyEnv-v0"
     )
 
 

@@ -95,6 +95,10 @@ class Tap:
             innermost.env = _Tapped(bare, cls())
         return innermost.env._valueq[1]
 
+    def own(self, wrapped: float) -> float:
+        """Returns the unwrapped return or, if that is no number, the `wrapped` one."""
+        return wrapped if self.score is None or not math.isfinite(self.score) else self.score
+
     def begin_episode(self) -> None:
         """Restarts the return. `reset` does not, since a wrapper may call it within an episode."""
         self.score = None

@@ -46,6 +46,10 @@ class Learner(ABC):
         """Returns its own measures, given the model, each state's row and the pairs that matter."""
         return {}
 
+    def start_from(self, start: Any) -> None:
+        """Takes on an earlier policy, which is `start.q`, before the first step."""
+        raise NotImplementedError
+
     def cut_episodes(self) -> None:  # noqa: B027
         """Notes that the episodes in progress were abandoned, so that no step follows them."""
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from valueq.compiled import Array
-from valueq.learners import batches
+from valueq.learners import Learner, batches
 from valueq.learners.dqn import GradientQ, Networks
 from valueq.learners.losses import require_plain
 from valueq.qfunctions import Saved, Trainable
@@ -133,6 +133,8 @@ class BootstrappedQ(GradientQ):
         self.buffer = MaskedReplay(self.buffer, masks)
         self.playing = self.rng.integers(self.members, size=self.copies)
         super().__post_init__()
+
+    start_from = Learner.start_from  # Members that all began alike would not explore.
 
     def build_networks(self) -> tuple[list[Networks], Any]:
         trained, prior = (self.net.build(Readout(members=self.members)) for _ in range(2))

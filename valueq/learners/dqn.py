@@ -15,6 +15,7 @@ from valueq.learners.backups import Backup, Greedy
 from valueq.learners.calibration import Calibration
 from valueq.learners.centring import Centre
 from valueq.learners.losses import Loss
+from valueq.learners.starting import Start, adopt
 from valueq.learners.tally import Tally
 from valueq.learners.target_updates import TargetUpdate
 from valueq.qfunctions import Approximator, QFunction, Trainable
@@ -127,7 +128,8 @@ class GradientQ(Learner):
 
     def act(self, obs: Array, legal: Array) -> Array:
         # Equal values make every rule uniform, which is what the warm-up should be.
-        q = self.actor.values(obs) if self.updates else np.zeros(legal.shape, np.float32)
+        knows = self.updates or self.calibration.next_step
+        q = self.actor.values(obs) if knows else np.zeros(legal.shape, np.float32)
         return self.explore.choose(q, legal)
 
     def __post_init__(self) -> None:
@@ -200,6 +202,9 @@ class GradientQ(Learner):
         for part in (self.explore, self.bonus, self.model):
             report |= part.report() if part else {}
         return report
+
+    def start_from(self, start: Start) -> None:
+        adopt(start, self.calibration, self.spaces.actions)
 
     def cut_episodes(self) -> None:
         self.buffer.ring.cut_episodes()

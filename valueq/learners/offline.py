@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.learners.constrained import ConstrainedQ
 from valueq.learners.dqn import GradientQ, Networks
-from valueq.logs.values import Fit, Value, principal_features
+from valueq.logs.values import LSTD, Value, principal_features
 from valueq.nets.engines.base import Engine
 from valueq.qfunctions import QFunction, in_batches
 from valueq.qfunctions.blend import Blend
@@ -62,45 +63,59 @@ class OfflineQ(ConstrainedQ):
         validation, self.trials = _Validation(self), []
         for caution in sorted(self.cautions, reverse=True):
             self.price = caution * validation.noise
-            gain = validation.gain(self.penalties())
-            self.trials.append({"caution": caution, "gain": gain.mean, "error": gain.error})
+            self.trials.append({"caution": caution} | validation.trial(self.penalties()))
         self.price = self.chosen()["caution"] * validation.noise
 
     def chosen(self) -> dict[str, float]:
-        """Returns the most cautious trial whose gain no other surely beats.
+        """Returns the most cautious trial within an error of the best that surely beats the first.
 
-        One that surely loses is passed over, since the logged rule then gained by its randomness.
+        If the first surely loses, the logged rule gained by its randomness, and less will do.
         """
-        bar = max(each["gain"] - self.doubt * each["error"] for each in self.trials)
-        good = [each for each in self.trials if each["gain"] >= bar]
-        hopeful = [each for each in self.trials if each["gain"] + 2 * each["error"] >= 0]
-        return next((each for each in good if each in hopeful), good[0])
+        first = self.trials[0]
+        sure = [each for each in self.trials if self._least(each) > first["gain"]]
+        if not sure:
+            hopeful = (
+                each for each in self.trials if each["gain"] + self.doubt * each["error"] >= 0
+            )
+            return next(hopeful, first)
+        bar = max(each["gain"] - each["error"] for each in sure)
+        return next(each for each in sure if each["gain"] >= bar)
+
+    def _least(self, trial: dict[str, float]) -> float:
+        return trial["gain"] - self.doubt * trial["error"]
 
     def conclusion(self) -> dict[str, Any]:
         return {"caution": self.chosen()["caution"], "cautions": self.trials}
 
 
 class _Validation:
-    """The log, with each row valued by the network that never saw it."""
+    """Values the policy twice on the log. By the networks that never saw each row, it is not
+    flattered by their noise. But that mixes their policies, which can hide a trap of the mean's."""
 
     def __init__(self, learner: OfflineQ) -> None:
         nets: list[Any] = [each.online for each in learner.networks]
-        # Each episode is named for its fold, which a sample of the episodes then keeps.
-        log = replace(learner.log, name=learner.log.folds(len(nets))).first(MOST_VALIDATED_ROWS)
+        log = replace(learner.log, fold=learner.log.folds(len(nets))).first(MOST_VALIDATED_ROWS)
         self.log, self.gamma, self.least = log, learner.gamma, learner.threshold
-        self.rows = np.arange(len(log))
-        self.q = np.array([in_batches(net, log.obs) for net in nets])[log.name, self.rows]
+        by_net = np.array([in_batches(net, log.obs) for net in nets])
+        self.unseen, self.mean = by_net[log.fold, np.arange(len(log))], by_net.mean(axis=0)
         self.logits = in_batches(learner.clone.best, log.obs)
         self.chances = learner.clone.chances(log.obs, log.legal)
-        best = np.where(log.legal, self.q, -np.inf).max(axis=1)
+        best = np.where(log.legal, self.unseen, -np.inf).max(axis=1)
         targets = log.reward[log.moves] + log.discounts(self.gamma) * best[log.successors]
-        self.noise = float(np.std(targets - self.q[log.moves, log.action[log.moves]]))
+        self.noise = float(np.std(targets - self.unseen[log.moves, log.action[log.moves]]))
         self.features = principal_features(nets[0].hidden(log.obs), best)
-        logged = Fit(log, self.features, np.ones(len(log)), self.gamma)
+        logged = LSTD(log, self.features, np.ones(len(log)), self.gamma)
         self.logged, self.surprise = logged.value(), logged.surprise()
 
-    def gain(self, penalties: list[tuple[float, float]]) -> Value:
-        log, scores = self.log, self.q - penalty(self.logits, penalties)
-        chosen = np.where(log.legal, scores, -np.inf).argmax(axis=1)
-        weight = (chosen == log.action) / self.chances[self.rows, chosen].clip(self.least)
-        return Fit(log, self.features, weight, self.gamma).value(self.surprise) - self.logged
+    def trial(self, penalties: list[tuple[float, float]]) -> dict[str, float]:
+        lost = penalty(self.logits, penalties)
+        gains = [self._value(q - lost) - self.logged for q in (self.unseen, self.mean)]
+        return {
+            "gain": min(each.mean for each in gains),
+            "error": max(each.error for each in gains),
+        }
+
+    def _value(self, scores: Array) -> Value:
+        log, chosen = self.log, self.log.best(scores)
+        weight = (chosen == log.action) / self.chances[np.arange(len(log)), chosen].clip(self.least)
+        return LSTD(log, self.features, weight, self.gamma).value(self.surprise)

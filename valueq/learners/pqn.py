@@ -14,6 +14,7 @@ from valueq.learners import Learner, Report, require_an_update
 from valueq.learners.calibration import Calibration
 from valueq.learners.centring import Centre
 from valueq.learners.losses import Loss, require_plain
+from valueq.learners.starting import Start, adopt
 from valueq.learners.tally import Tally
 from valueq.machine import require_memory
 from valueq.nets.scaling import FEWEST_SAMPLES
@@ -103,7 +104,8 @@ class ParallelQ(Learner):
             self.filled, self.learned_from = 0, self.clock.step
 
     def act(self, obs: Array, legal: Array) -> Array:
-        q = self.online.values(obs) if self.updates else np.zeros(legal.shape, np.float32)
+        knows = self.updates or self.calibration.next_step
+        q = self.online.values(obs) if knows else np.zeros(legal.shape, np.float32)
         return self.explore.choose(q, legal)
 
     def __post_init__(self) -> None:
@@ -146,6 +148,9 @@ class ParallelQ(Learner):
         report = self.tally.report(self.centre.offset)
         report |= self.explore.report() | {"train/lr": self.learning_rate()}
         return report | (self.bonus.report() if self.bonus else {})
+
+    def start_from(self, start: Start) -> None:
+        adopt(start, self.calibration, self.spaces.actions)
 
     def cut_episodes(self) -> None:
         self.filled = 0

@@ -15,16 +15,20 @@ from valueq.explore.bonuses import Novelty
 from valueq.explore.dithering import Exploration
 from valueq.learners import Learner, Report, table_updates
 from valueq.learners.backups import Backup, Greedy
+from valueq.learners.starting import Start
 from valueq.learners.table_updates import ACTING, FIRST, SECOND
 from valueq.learners.tally import Tally
 from valueq.learners.traces import Traces
-from valueq.qfunctions import QFunction
+from valueq.qfunctions import QFunction, in_batches
 from valueq.qfunctions.features import OneHot
-from valueq.qfunctions.table import Table, prefer_tried
+from valueq.qfunctions.table import Table, just_below, prefer_tried
 from valueq.replay.window import Window
 from valueq.settings import PositiveShare, Share, Size
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
+
+# An earlier policy's values count as this many visits, lest the first sample overwrite them.
+INHERITED_VISITS = 100
 
 
 @dataclass(slots=True)  # Python reads over 30 attributes slowly without slots.
@@ -113,6 +117,15 @@ class TabularQ(Learner):
     def report(self) -> Report:
         bonus = self.bonus.report() if self.bonus else {}
         return self.tally.report() | self.explore.report() | bonus
+
+    def start_from(self, start: Start) -> None:
+        q = in_batches(start.q, self.features.grid.every_row())
+        lowest = np.where(np.isfinite(q), q, np.inf).min(axis=1, keepdims=True)
+        self.tables[[ACTING, *range(FIRST, len(self.tables), 2)]] = np.maximum(
+            q, just_below(lowest)
+        )
+        self.tables[FIRST + 1 :: 2] = INHERITED_VISITS
+        self.unitless = False
 
     def cut_episodes(self) -> None:
         for part in (self.window, self.traces):

@@ -5,6 +5,7 @@ import numpy as np
 from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.logs.features import MOST_CLASSES
+from valueq.logs.spellings import MISSING
 from valueq.logs.table import Table
 from valueq.spaces.schema import Label, as_label, folded, indexed
 
@@ -63,10 +64,21 @@ class Cells:
             )
         return labels
 
-    def actions(self, name: str, known: list[Label] | None = None) -> tuple[list[Label], Array]:
+    def actions(
+        self, name: str, known: list[Label] | None = None, may_be_empty: Array | bool = False
+    ) -> tuple[list[Label], Array]:
         """Returns the actions in order, or the `known` ones, and each row's index into them."""
         indexes, texts = self._labelled[name]
-        self.require(np.array([*map(bool, texts)])[indexes], name, "the action is missing.")
+        # NA is an action only among other words.
+        is_numeric = np.isfinite(self.table.as_numbers(texts))
+        is_missing = np.array([folded(text) in MISSING or not text for text in texts])
+        is_missing &= (is_numeric | is_missing).all() | np.equal(texts, "")
+        self.require(~is_missing[indexes] | may_be_empty, name, "the action is missing.")
+        if is_missing.any():
+            texts = [
+                str(known[0]) if known and each else text
+                for text, each in zip(texts, is_missing, strict=True)
+            ]
         if len(texts) > MOST_ACTIONS and not known:
             raise UsageError(
                 f"The column {name} has {len(texts):,} different actions, and the limit is "

@@ -6,6 +6,7 @@ from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.logs import spellings
 from valueq.logs.cells import Cells
+from valueq.logs.log import episode_numbers
 from valueq.logs.table import Table
 from valueq.transitions import CUT, TERMINATED
 
@@ -20,7 +21,8 @@ def expressions(table: Table, roles: dict[str, str]) -> dict[tuple[str, str], st
         wanted["flags", name] = spellings.flag(table.text(name))
     if name := roles.get("episode", ""):
         is_named = f"trim({table.text(name)}) <> ''"
-        wanted["episode", name] = f"CASE WHEN {is_named} THEN {table.key(name)} ELSE 0 END"
+        key = f"md5_number_lower(regexp_replace(trim({table.text(name)}), '^(\\d+)[.,]0+$', '\\1'))"
+        wanted["episode", name] = f"CASE WHEN {is_named} THEN {key} ELSE 0 END"
     if (name := roles.get("step", "")) and table.kinds[name] == "number":
         wanted["number", name] = table.number(name)
     elif name:
@@ -55,7 +57,7 @@ def arrange(cells: Cells, roles: dict[str, str], ends: str | None) -> tuple[Arra
         ended[is_set] = ENDINGS[role]
     unflagged = ends or ("terminated" if flagged == ["truncated"] else "truncated")
     ended[is_last & (ended == 0)] = ENDINGS[unflagged]
-    return order, name[order], ended
+    return order, name[order] if "episode" in roles else episode_numbers(ended), ended
 
 
 def _order(cells: Cells, step: str | None, name: Array, may_tie: bool) -> Array:

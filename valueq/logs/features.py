@@ -4,6 +4,7 @@ A column that names the row or tells the outcome would make a policy look perfec
 is not there, or means nothing, when a new decision is made.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 
 from valueq.compiled import Array
 
-MOST_CLASSES = 1000
+MOST_CLASSES, MOST_PAIRED = 1000, 20
 # With fewer values than this, a pattern may be chance.
 FEWEST_VALUES = 50
 SAMPLED_ROWS = 20_000
@@ -25,6 +26,8 @@ _DATES = {"date", "time", "timestamp", "datetime", "ts", "at", "day"}
 _LATER = {"next", "after", "future", "outcome", "done", "terminal", "timeout", "result"}
 _OUTCOMES = {"reward", "rewards", "revenue", "profit", "sales", "sold", "return", "returns"}
 _OUTCOMES |= {"clicked", "converted", "purchased", "bought", "churned", "payoff"}
+_OUTCOMES |= {"conversion", "churn"}
+_FILLERS = {"total", "net", "gross", "actual", "units", "amount", "is", "has", "was", "usd", "eur"}
 _EITHER = {"demand", "cost", "costs", "click", "lost", "loss", "income", "penalty", "margin"}
 _EARLIER = {"prev", "previous", "last", "past", "lag", "yesterday", "prior", "before", "recent"}
 _EARLIER |= {"avg", "average", "mean", "forecast", "expected", "predicted", "far", "per", "unit"}
@@ -39,6 +42,7 @@ class Rows(NamedTuple):
     action_value: Array | None
     reward: Array
     episode: Array
+    terminated: Array
     chance: float
 
 
@@ -47,7 +51,7 @@ def fault_in_name(name: str) -> str | None:
     words = _words(name)
     if words & _IDENTIFIERS or name.casefold() in ("index", "row"):
         return "an identifier"
-    if words & (_LATER | _OUTCOMES) and not words & _EARLIER:
+    if words & (_LATER | _OUTCOMES) and len(words - _FILLERS) == 1:
         return "named as an outcome"
     return None
 
@@ -71,7 +75,8 @@ def faults_in_values(columns: dict[str, Array], classes: set[str], rows: Rows) -
         found = _faults(name, values.astype(float), name in classes, rows)
         if fault := next(found, None):
             faults[name] = fault
-    faults |= dict(_next_values({n: v for n, v in numbers.items() if n not in faults}, rows))
+    faults = dict(_next_values(varying, classes, rows)) | faults
+    faults |= dict(_caused_by_action({n: v for n, v in varying.items() if n not in faults}, rows))
     left = {name: each for name, each in numbers.items() if name not in faults}
     if len(giving := _giving_reward(left, rows)) < len(varying) - len(faults):
         faults |= dict.fromkeys(giving, "it gives away the reward")
@@ -92,9 +97,14 @@ def _faults(name: str, values: Array, is_class: bool, rows: Rows) -> Iterator[st
     is_suspect = rows.chance < 1 or words & (_words(rows.action_name) | {"action"})
     if is_action or (is_suspect and _determines(rows.action, values)):
         yield "it gives away the action"
+    if goes_on.any() and rows.terminated.any() and _tells_the_end(values, rows):
+        yield "it gives away the episode's end"
+    is_named = words & (_LATER | _OUTCOMES | _EITHER) and not words & _EARLIER
+    if _determines(rows.reward, values) and (
+        is_named or (is_class and _determines(values, rows.reward))
+    ):
+        yield "it gives away the reward"
     if is_class:
-        if _determines(rows.reward, values) and _determines(values, rows.reward):
-            yield "it gives away the reward"
         return
     total = np.bincount(rows.episode, rows.reward)[rows.episode]
     change = np.diff(values)[goes_on]
@@ -102,12 +112,14 @@ def _faults(name: str, values: Array, is_class: bool, rows: Rows) -> Iterator[st
         yield "it gives away the episode's return"
     if _is_equal(change, rows.reward[1:][goes_on]) or _is_equal(-change, rows.reward[:-1][goes_on]):
         yield "a running total that includes the reward"
-    is_news = goes_on.any() and abs(_persistence(values, rows)) < 0.1
-    if is_news and words & _EITHER and not words & _EARLIER:
+    # A name such as annual_revenue may be a fact that was known before, so the values must agree.
+    if is_named and abs(_persistence(values, rows)) < 0.5 and not is_fixed:
         yield "named as an outcome, and new on every row"
 
 
-def _next_values(numbers: dict[str, Array], rows: Rows) -> Iterator[tuple[str, str]]:
+def _next_values(
+    columns: dict[str, Array], classes: set[str], rows: Rows
+) -> Iterator[tuple[str, str]]:
     """Yields each column that holds another's next value under a like name, as stock_end does.
 
     The name tells it from an order on its way, or a lag, which move up on every step too.
@@ -115,12 +127,42 @@ def _next_values(numbers: dict[str, Array], rows: Rows) -> Iterator[tuple[str, s
     goes_on = np.flatnonzero(np.diff(rows.episode) == 0)
     if len(goes_on) < FEWEST_VALUES:
         return
-    later = {each[goes_on + 1].tobytes(): name for name, each in numbers.items()}
-    for name, values in numbers.items():
-        other = later.get(values[goes_on].tobytes(), name)
-        is_own = len(own := _words(name) - _words(other)) and own < _words(name)
-        if is_own and not own & _EARLIER and not any(word.isdigit() for word in own):
+
+    def pattern(name: str, at: Array) -> bytes:
+        """Two columns may number the same classes differently."""
+        if name not in classes:
+            return columns[name][at].tobytes()
+        _, first, same = np.unique(columns[name][at], return_index=True, return_inverse=True)
+        return first[same].tobytes()
+
+    later = {pattern(name, goes_on + 1): name for name in columns}
+    for name in columns:
+        other = later.get(pattern(name, goes_on), name)
+        own = _words(name) - _words(other)
+        is_plain = not own & _EARLIER and not any(word.isdigit() for word in own)
+        if own and is_plain and (own < _words(name) or own & _LATER):
             yield name, f"it is the next row's {other}"
+    for name in columns:
+        if any(_words(name) - _LATER == _words(other) != _words(name) for other in columns):
+            yield name, "named as an outcome"
+
+
+def _caused_by_action(columns: dict[str, Array], rows: Rows) -> Iterator[tuple[str, str]]:
+    """Yields each column that, beside at most one other, tells an action that was left to chance."""
+    if rows.chance >= 1 or len(columns) > MOST_PAIRED:
+        return
+    codes = {name: np.unique(each, return_inverse=True)[1] for name, each in columns.items()}
+    for name, other in itertools.permutations(codes, 2):
+        with_action = codes[other] * (rows.action.max() + 1) + rows.action
+        if _determines(with_action, codes[name]) and not _determines(codes[other], codes[name]):
+            is_told = _determines(codes[other] * (codes[name].max() + 1) + codes[name], rows.action)
+            if is_told and _persistence(columns[name], rows) <= _persistence(columns[other], rows):
+                yield name, "it gives away the action"
+
+
+def _tells_the_end(values: Array, rows: Rows) -> bool:
+    """Returns whether a flag is set on the terminated rows alone."""
+    return _determines(rows.terminated, values) and _determines(values, rows.terminated)
 
 
 def _giving_reward(numbers: dict[str, Array], rows: Rows) -> list[str]:

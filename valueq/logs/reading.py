@@ -12,12 +12,21 @@ from valueq.compiled import Array
 from valueq.errors import UsageError
 from valueq.logs import episodes, features, spellings
 from valueq.logs.cells import Cells
-from valueq.logs.log import Log, histories
+from valueq.logs.log import Log, episode_numbers, histories
 from valueq.logs.minari_sets import find_data_set, read_data_set
 from valueq.logs.spellings import Decimal
 from valueq.logs.table import Table
 from valueq.spaces import Spaces
-from valueq.spaces.schema import MASK_PREFIX, ROLES, Schema, folded, mask_columns, to_indexes
+from valueq.spaces.schema import (
+    MASK_PREFIX,
+    ROLES,
+    Schema,
+    folded,
+    mask_columns,
+    mask_key,
+    to_indexes,
+)
+from valueq.transitions import TERMINATED
 
 Part = Annotated[float, Meta(ge=0, le=0.9, description="a number from 0 to 0.9")]
 # Up to this many, the values of a lone column of whole numbers are each a state of their own.
@@ -44,22 +53,25 @@ class LogRecipe:
     holdout: Part = 0.0
     reserved: Part = 0.0
 
-    def open(self) -> Table:
+    def open(self, usual: Decimal | None = None) -> Table:
+        """`usual` is the decimal mark to assume where the numbers leave it open."""
         path = Path(self.file).expanduser()
         if path.is_file():
-            return Table(path, path.name, self.decimal)
+            return Table(path, path.name, self.decimal, usual)
         return Table(read_data_set(find_data_set(self.file)), path.name)
 
     def roles(self, table: Table, needed: tuple[str, ...]) -> dict[str, str]:
         """Returns the name of the column that plays each role, where one does."""
         named = {role: name for role in ROLES if (name := getattr(self, role))}
         roles = {role: str(table.find(name, f"data.{role}")) for role, name in named.items()}
+        if len({*roles.values()}) < len(roles):
+            raise UsageError(f"Each role needs a column of its own, and these are {roles}.")
         for role in ROLES:
-            if role not in roles and (name := table.find(role)) and name not in roles.values():
+            if (name := table.find(role)) and role not in roles and name not in roles.values():
                 roles[role] = name
             if role in needed and role not in roles:
                 raise UsageError(
-                    f"{table.title} has no column {role}. Name it with data.{role}=NAME, from "
+                    f"{table.title} has no column {'left for the ' * bool(name)}{role}. Name it with data.{role}=NAME, from "
                     f"among {', '.join(table.names[:30])}."
                 )
         return roles
@@ -112,7 +124,11 @@ class Reader:
         cells = self._read(names, {name for name in names if known[name]})
         columns = [cells.column(name, known[name])[self.order] for name in names]
         has_actions = "action" in self.needed
-        action = cells.actions(self.roles["action"], schema.actions)[1] if has_actions else None
+        # To be advised on, an episode's newest row needs no action.
+        is_open = np.zeros(len(cells), bool)
+        is_open[self.order] = (self._ended != 0) & ("reward" not in self.needed)
+        name = self.roles.get("action", "")
+        action = cells.actions(name, schema.actions, is_open)[1] if has_actions else None
         return self._log(spaces, cells, columns, action)
 
     def _candidates(self) -> tuple[list[str], set[str]]:
@@ -182,7 +198,8 @@ class Reader:
             action,
             None if isinstance(labels[0], str) else np.array(labels, np.float32)[action],
             cells.numbers(self.roles["reward"])[self.order],
-            np.cumsum(self._ended != 0) - (self._ended != 0),
+            episode_numbers(self._ended),
+            self._ended == TERMINATED,
             1.0 if chances is None else float(chances.min()),
         )
         asked = {self.table.find(name) for name in self.recipe.classes}
@@ -201,7 +218,7 @@ class Reader:
         order, ended, rows = self.order, self._ended, np.arange(len(cells))
         obs = np.column_stack(columns)
         to_indexes(obs, spaces.single)
-        legal = self._legal(spaces.as_table(), cells, action)
+        legal = self._legal(spaces.as_table(), cells, action if "reward" in self.needed else None)
         step = rows - np.maximum.accumulate(np.where(np.roll(ended, 1), rows, 0))
         action = np.zeros_like(rows) if action is None else action[order]
         has_rewards, chances = "reward" in self.needed, self._propensities(cells)
@@ -219,7 +236,10 @@ class Reader:
 
     def _legal(self, schema: Schema, cells: Cells, action: Array | None) -> Array:
         legal = np.ones((len(cells), len(schema.actions)), bool)
-        names = [self.table.find(name) for name in mask_columns(schema.actions)]
+        by_letters = {mask_key(name): name for name in self.masks}
+        names = [
+            self.table.find(n) or by_letters.get(mask_key(n)) for n in mask_columns(schema.actions)
+        ]
         for index, name in enumerate(names):
             if name:
                 legal[:, index] = cells.flags(name)
@@ -230,7 +250,7 @@ class Reader:
             cause = "no action that the policy knows is allowed."
             cells.require(legal.sum(axis=1) > 0, next(filter(None, names)), cause)
         for name in set(self.masks) - set(names):
-            self.left_out[name] = "no row took its action"
+            self.left_out[name] = f"no row took the action {name[len(MASK_PREFIX) :]}"
         return legal
 
 

@@ -6,6 +6,7 @@ from valueq.errors import UsageError
 
 Decimal = Literal["point", "comma"]
 
+MISSING = ("na", "n/a", "#n/a", "nan", "null", "?", "-")
 PRICED = r"\s*[-+(]?\s*[$€£¥]?\s*-?[\d., ]+\s*[%$€£¥)]?\s*"
 _NUMBER = r"\s*[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*"
 # Thousands set apart by the first mark, with any fraction after the second.
@@ -68,7 +69,9 @@ def looks_like_a_date(text: str) -> str:
     return f"regexp_full_match({text}, '{pattern}')"
 
 
-def decimal_mark(database: Any, columns: dict[str, str], title: str) -> Decimal:
+def decimal_mark(
+    database: Any, columns: dict[str, str], title: str, usual: Decimal | None
+) -> Decimal:
     """Returns the mark that the sampled numbers show to be decimal. 1,500 alone could be either."""
 
     def example(mark: str, is_sure: bool) -> str | None:
@@ -84,6 +87,8 @@ def decimal_mark(database: Any, columns: dict[str, str], title: str) -> Decimal:
     point, comma = example(".", True), example(",", True)
     if point and comma:
         cause = f"{title} mixes decimal marks: {point}, but {comma}"
+    elif not (point or comma) and usual:
+        return usual
     elif not (point or comma) and (doubt := example(",", False)):
         cause = f"In {title}, {doubt}, where the comma may set apart a fraction or thousands"
     else:

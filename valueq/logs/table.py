@@ -62,6 +62,7 @@ class Table:
     source: Any
     title: str
     decimal: Decimal | None = None
+    usual_decimal: Decimal | None = None
 
     def __post_init__(self) -> None:
         self.database = connect()
@@ -108,7 +109,8 @@ class Table:
         for name, column in self._sql.items():
             tests = spellings.looks_numeric(column), spellings.looks_like_a_date(column)
             shares = ", ".join(f"avg(({test})::INT)" for test in tests)
-            query = f"SELECT {shares}, count(DISTINCT {column}) FROM sample WHERE {column} <> ''"
+            filled = f"lower(trim({column})) NOT IN {('', *spellings.MISSING)}"
+            query = f"SELECT {shares}, count(DISTINCT {column}) FROM sample WHERE {filled}"
             numbers, dates, distinct = self.database.execute(query).fetchone()
             is_number = name in self._typed or (numbers or 0) >= 0.5
             kinds[name] = "number" if is_number else "date" if (dates or 0) >= 0.5 else "text"
@@ -129,11 +131,13 @@ class Table:
         column = self._sql[name]
         if name in self._typed:
             return f"{column}::DOUBLE"
-        return spellings.number(self.text(name), self._decimal)
+        return spellings.number(self.text(name), self.decimal_mark)
 
     def as_numbers(self, texts: list[str]) -> Array:
         """Returns the number that each text spells, or NaN. Here true and false are text."""
-        query = f"SELECT {spellings.number('cell', self._decimal)} AS number FROM unnest(?) t(cell)"
+        query = (
+            f"SELECT {spellings.number('cell', self.decimal_mark)} AS number FROM unnest(?) t(cell)"
+        )
         numbers = self.database.execute(query, [texts]).fetchnumpy()["number"]
         return np.where(
             [folded(each) in TRUTHS for each in texts], np.nan, np.ma.filled(numbers, np.nan)
@@ -209,10 +213,12 @@ class Table:
         return {folded(name): name for name in self.names}
 
     @cached_property
-    def _decimal(self) -> Decimal:
+    def decimal_mark(self) -> Decimal:
         numbers = [name for name, kind in self.kinds.items() if kind == "number"]
         columns = {name: self._sql[name] for name in numbers if name not in self._typed}
-        return self.decimal or spellings.decimal_mark(self.database, columns, self.title)
+        return self.decimal or spellings.decimal_mark(
+            self.database, columns, self.title, self.usual_decimal
+        )
 
     def _mostly(self, column: str, pattern: str) -> bool:
         query = f"SELECT avg(regexp_full_match({column}, ?)::INT) FROM sample WHERE {column} <> ''"

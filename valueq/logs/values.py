@@ -17,6 +17,8 @@ RIDGE, LARGEST_LEVERAGE, ROWS_AT_ONCE = 1e-10, 0.8, 4096
 # Importance weights say little at a step where they leave fewer episodes than this, in effect.
 FEWEST_EFFECTIVE = 30
 MOST_COMPONENTS = 64
+# What a log leaves open can be far worse than the values within it suggest.
+HEAVY_TAILS = 2.0
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Value:
         return self.mean - half, self.mean + half
 
 
-class Fit:
+class LSTD:
     """Solves V = r + gamma V' over the span of `features`, which has a row for each of the log's.
 
     Each transition counts by its `weight`. For a policy, that is 0 where it would act otherwise.
@@ -184,5 +186,5 @@ def _shrunk(
     firmness = np.full(len(first), (noise / (spread + noise or 1)) ** 2 + RIDGE)
     firmness[0] = RIDGE
     inverse = np.linalg.solve(projected @ system + np.diag(firmness), projected)
-    unsettled = (first - first @ inverse @ system)[1:] * (spread + noise)
+    unsettled = (first - first @ inverse @ system)[1:] * (spread + noise) * HEAVY_TAILS
     return inverse * np.outer(scales, scales), float(unsettled @ unsettled)

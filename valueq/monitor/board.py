@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from valueq.compiled import Array
-from valueq.monitor.records import framed
+from valueq.errors import UsageError
+from valueq.monitor.records import framed, records_in
 
 HISTOGRAM_BUCKETS = 30
+PICTURE = "policy.png"  # Of the final values and policy, beside the event files.
 
 
 class Board:
@@ -70,3 +72,23 @@ def _summary_value(tag: str, value: float | Array | bytes) -> Any:
         min=low, max=high, num=len(value), bucket_limit=edges.tolist(), bucket=counts.tolist()
     )
     return Summary.Value(tag=tag, histo=histogram)
+
+
+def read_curves(folder: Path, tags: Collection[str] | None = None) -> dict[str, Array]:
+    """Returns rows of (step, value) for each of these tags that was logged, or for every curve."""
+    points: dict[str, dict[int, float]] = {}
+    for path in sorted(folder.glob("events.out.tfevents.*")):
+        try:
+            events = [Event.FromString(record) for record in records_in(path.read_bytes())]
+        except ValueError:
+            raise UsageError(f"{path.name} is damaged.") from None
+        for event in events:
+            if event.HasField("session_log"):  # A resume: the points from here on were lost.
+                points = {
+                    tag: {s: v for s, v in old.items() if s < event.step}
+                    for tag, old in points.items()
+                }
+            for value in event.summary.value:
+                if value.tag in tags if tags else value.HasField("simple_value"):
+                    points.setdefault(value.tag, {})[event.step] = value.simple_value
+    return {tag: np.array(sorted(curve.items())) for tag, curve in points.items() if curve}

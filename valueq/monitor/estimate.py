@@ -16,7 +16,7 @@ from valueq.learners.dqn import GradientQ
 from valueq.learners.losses import squared
 from valueq.learners.target_updates import Hard
 from valueq.logs.log import Log
-from valueq.logs.values import Fit, Value, pooled, principal_features
+from valueq.logs.values import LSTD, Value, pooled, principal_features
 from valueq.qfunctions import QFunction, in_batches
 from valueq.replay.uniform import UniformReplay
 from valueq.rewards import RewardSizes
@@ -30,6 +30,7 @@ from valueq.transitions import TERMINATED
 FEWEST_TRIES = 10
 # A log counts as a table up to this many states. Beyond a few, its counts must not be too thin.
 MOST_STATES, FEW_STATES, FEWEST_EFFECTIVE_ROWS = 2000, 50, 100
+ROUNDING = 1e-5  # A smaller share of the values is no gain, however sure.
 UPDATES, BATCH_SIZE, TARGET_PERIOD = 6000, 128, 10
 
 
@@ -38,8 +39,8 @@ class Evaluation:
     """The policy's fit and the logged rule's on one log. `uncovered` flags the rows where the log
     cannot tell what the policy's action does. There, the logged action stands in for it."""
 
-    policy: Fit
-    logged: Fit
+    policy: LSTD
+    logged: LSTD
     agrees: Array
     uncovered: Array
 
@@ -82,17 +83,18 @@ def estimate(q: QFunction, log: Log, gamma: float, other: Log | None = None) -> 
         }
         if all(enough):
             value, method = robust, "doubly robust"
+    rounding = ROUNDING * (abs(logged.mean) + np.abs(log.reward).max())
     return {
         **_figures(value, log, gamma),
-        "logged": logged.mean,
-        "gain": _figures(value - logged, log, gamma, logged.mean),
+        "logged": (rule := _figures(logged, log, gamma)["mean"]),
+        "gain": _figures(replace(value - logged, slack=value.slack + rounding), log, gamma, rule),
         "covered": 1 - float(np.mean([each.uncovered_share() for each in evaluations])),
         "agreement": float(np.mean([each.agrees.mean() for each in evaluations])),
         "method": method,
         "fitted": _figures(fitted, log, gamma),
         **more,
         "gamma": gamma,
-        "rows": len(log),
+        "rows": len(log.moves),
         "episodes": int(np.count_nonzero(log.step == 0)),
     }
 
@@ -102,7 +104,9 @@ def _by_counts(q: QFunction, log: Log, gamma: float) -> list[Evaluation]:
     that the policy does."""
     from scipy import sparse
 
-    rows = np.ascontiguousarray(log.obs + 0.0).view(f"V{log.obs[0].nbytes}")[:, 0]
+    # What is allowed is part of the state, since the policy's action depends on it.
+    rows = np.hstack([(log.obs + 0.0).view(np.uint8), np.packbits(log.legal, axis=1)])
+    rows = rows.view(f"V{rows.shape[1]}")[:, 0]
     if _horizon(log) or len(np.unique(rows[: 5 * MOST_STATES])) > MOST_STATES:
         return []
     _, state = np.unique(rows, return_inverse=True)
@@ -111,7 +115,7 @@ def _by_counts(q: QFunction, log: Log, gamma: float) -> list[Evaluation]:
     agrees = log.greedy_actions(q) == log.action
     uncovered = (np.bincount(state[log.moves], agrees[log.moves], states) == 0)[state]
     features = sparse.csr_array((np.ones(len(log)), (np.arange(len(log)), state)))
-    fits = (Fit(log, features, 1.0 * each, gamma) for each in (agrees | uncovered, state >= 0))
+    fits = (LSTD(log, features, 1.0 * each, gamma) for each in (agrees | uncovered, state >= 0))
     evaluation = Evaluation(next(fits), next(fits), agrees, uncovered)
     value = evaluation.with_slack(evaluation.policy.value())
     is_reached = evaluation.policy.visits_to(uncovered) > 1e-6
@@ -141,7 +145,7 @@ def _by_network(
     values = in_batches(net, obs)[np.arange(len(log)), np.where(uncovered, log.action, chosen)]
     features = principal_features(net.hidden(obs), values)
     everything = np.ones(len(log))
-    fits = (Fit(log, features, each, gamma) for each in (weight, everything))
+    fits = (LSTD(log, features, each, gamma) for each in (weight, everything))
     return Evaluation(next(fits), next(fits), agrees, uncovered)
 
 

@@ -1,25 +1,37 @@
-"""Scoring the greedy policy, on an environment and a seed that training never touches."""
+"""Scoring a policy or a rule, on an environment and seeds that training never touches."""
 
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from valueq.compiled import Array
+from valueq.envs import generators
 from valueq.envs.episode import Episode
-from valueq.envs.generators import seeded
+from valueq.envs.making import ENV_SEED_STRIDE
+from valueq.envs.wrappers import is_stock
 from valueq.qfunctions import QFunction
 from valueq.settings import Count, CountOrZero, Finite
+from valueq.sources.copies import NUMBERS
 from valueq.spaces import Spaces
 
 log = logging.getLogger("valueq")
 
 STEPS_WITHOUT_TIME_LIMIT = 10_000
 SECONDS_BETWEEN_LINES = 5.0
+
+# Given an environment, returns its episode, and a function that takes one step and gives `ended`.
+Player = Callable[[gym.Env], tuple[Any, Callable[[], int]]]
+# Is shown the episode after each reset and each step.
+Watcher = Callable[[Any], None]
 
 
 @dataclass
@@ -34,18 +46,48 @@ class EvalSettings:
 @dataclass
 class Score:
     """The outcome of each episode. `returns` are in the environment's own rewards, and
-    `wrapped_returns` in those that its wrappers gave. `cut` counts those stopped at `max_steps`."""
+    `wrapped_returns` in those that its wrappers gave. `endings` has 0 for one that was stopped at
+    `max_steps`, and `info` each one's figures, where they were gathered."""
 
     seed: int
     max_steps: int
-    returns: list[float] = field(default_factory=list)
-    wrapped_returns: list[float] = field(default_factory=list)
-    lengths: list[int] = field(default_factory=list)
-    cut: int = 0
+    returns: list[float] = field(default_factory=list, repr=False)
+    wrapped_returns: list[float] = field(default_factory=list, repr=False)
+    lengths: list[int] = field(default_factory=list, repr=False)
+    endings: list[int] = field(default_factory=list, repr=False)
+    info: list[dict[str, float]] = field(default_factory=list, repr=False)
+
+    def __repr__(self) -> str:
+        low, high = self.interval
+        return f"Score(mean={self.mean:.6g}, interval=({low:.6g}, {high:.6g}), episodes={len(self.returns)})"
+
+    def __sub__(self, other: "Score") -> "Score":
+        """Returns the difference in each episode, whose interval is that of a paired comparison."""
+        if (self.seed, len(self.returns)) != (other.seed, len(other.returns)):
+            raise ValueError("only scores with the same seed and number of episodes are paired")
+        return Score(self.seed, self.max_steps, np.subtract(self.returns, other.returns).tolist())
 
     @property
     def mean(self) -> float:
         return float(np.mean(self.returns))
+
+    @property
+    def error(self) -> float:
+        """The standard error of the mean, which is infinite for one episode."""
+        count = len(self.returns)
+        return float(np.std(self.returns, ddof=1)) / math.sqrt(count) if count > 1 else math.inf
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Student's 95% interval for the mean."""
+        from scipy.special import stdtrit
+
+        half = float(stdtrit(max(len(self.returns) - 1, 1), 0.975)) * self.error
+        return self.mean - half, self.mean + half
+
+    @property
+    def cut(self) -> int:
+        return self.endings.count(0)
 
     def summary(self) -> dict[str, float]:
         """Returns the `eval` section of result.json."""
@@ -65,9 +107,40 @@ class Score:
         )
 
 
+class RandomQ:
+    """Values under which the greedy action is any legal one, with equal chances."""
+
+    def __init__(self, spaces: Spaces, seed: int) -> None:
+        self.count, self.rng = spaces.actions.count, np.random.default_rng([seed, 1])
+
+    def values(self, obs: Array) -> Array:
+        return self.rng.random((len(obs), self.count))
+
+
+class InfoFigures:
+    """Gathers each episode's mean, total and last value of the numbers in `info`."""
+
+    def __init__(self) -> None:
+        self.episodes: list[dict[str, list[float]]] = []
+
+    def __call__(self, episode: Any) -> None:
+        if not episode.length:
+            self.episodes.append(defaultdict(list))
+        for key, value in episode.info.items() if episode.length else ():
+            if type(value) in NUMBERS:
+                self.episodes[-1][str(key)].append(float(value))
+
+    def rows(self) -> list[dict[str, float]]:
+        forms: dict[str, Any] = {"": fmean, "_total": sum, "_last": lambda values: values[-1]}
+        return [
+            {key + end: form(values) for key, values in each.items() for end, form in forms.items()}
+            for each in self.episodes
+        ]
+
+
 @dataclass
 class Evaluator:
-    """Plays greedily on an instance from `fresh`, so that no evaluation affects the next."""
+    """Plays on an instance from `fresh`, so that no evaluation affects the next."""
 
     fresh: Callable[[], AbstractContextManager[gym.Env]]
     spaces: Spaces
@@ -78,38 +151,68 @@ class Evaluator:
 
     def longest(self, env: gym.Env) -> int:
         """Returns the number of steps after which an episode is cut."""
-        limit = (env.spec and env.spec.max_episode_steps) or self.spaces.observations.horizon
-        return self.max_steps or limit or STEPS_WITHOUT_TIME_LIMIT
+        return longest_episode(env, self.max_steps, self.spaces.observations.horizon)
 
     def score(
         self,
         q: QFunction,
         episodes: int,
         stop_if_cut: bool = False,
-        watch: Callable[[Episode], None] | None = None,
+        watchers: Sequence[Watcher] = (),
     ) -> Score:
-        """Plays greedy episodes, always from the same seed, so that only the policy differs."""
-        q = self.adapt(q)
-        with self.fresh() as env, seeded(self.seed):
-            score = Score(self.seed, self.longest(env))
+        """Plays greedy episodes. A `RandomQ` needs no adapting."""
+        q = q if isinstance(q, RandomQ) else self.adapt(q)
+
+        def greedy(env: gym.Env) -> tuple[Episode, Callable[[], int]]:
             episode = Episode(env, self.spaces, "evaluation", self.seed)
             obs, legal, best = episode.obs, episode.legal[0], self.spaces.actions.best
-            next_line = time.monotonic() + SECONDS_BETWEEN_LINES
-            while episode.number < episodes and not (stop_if_cut and score.cut):
-                episode.reset()
-                ended = 0
-                while not ended and episode.length < score.max_steps:
-                    if watch:
-                        watch(episode)
-                    _, ended = episode.step(best(q.values(obs)[0], legal))
-                    if (now := time.monotonic()) >= next_line:
-                        next_line = now + SECONDS_BETWEEN_LINES
-                        log.info(
-                            f"Evaluating: step {episode.length:,} of episode "
-                            f"{episode.number:,} of {episodes:,}."
-                        )
-                score.returns.append(episode.own_score)
-                score.wrapped_returns.append(episode.score)
-                score.lengths.append(episode.length)
-                score.cut += not ended
-        return score
+            return episode, lambda: episode.step(best(q.values(obs)[0], legal))[1]
+
+        with self.fresh() as env:
+            score = Score(self.seed, self.longest(env))
+            return play(env, greedy, score, episodes, stop_if_cut, watchers)
+
+
+def longest_episode(env: gym.Env, max_steps: int | None, horizon: int | None = None) -> int:
+    limit = (env.spec and env.spec.max_episode_steps) or horizon
+    return max_steps or limit or STEPS_WITHOUT_TIME_LIMIT
+
+
+def play(
+    env: gym.Env,
+    player: Player,
+    score: Score,
+    episodes: int,
+    stop_if_cut: bool = False,
+    watchers: Sequence[Watcher] = (),
+) -> Score:
+    """Fills `score`. Each episode has a seed of its own, so all players meet the same ones."""
+    episode, step = player(env)
+    next_line, may_draw_anywhere = time.monotonic() + SECONDS_BETWEEN_LINES, not is_stock(env)
+    with generators.seeded(score.seed):
+        for number in range(episodes):
+            seed = (score.seed + number * ENV_SEED_STRIDE) % 2**31
+            if may_draw_anywhere:
+                generators.seed_all(seed)
+                generators.seed_spaces(env.unwrapped, seed)
+            episode.reset(seed)
+            ended = 0
+            for watch in watchers:
+                watch(episode)
+            while not ended and episode.length < score.max_steps:
+                ended = step()
+                for watch in watchers:
+                    watch(episode)
+                if (now := time.monotonic()) >= next_line:
+                    next_line = now + SECONDS_BETWEEN_LINES
+                    log.info(
+                        f"Evaluating: step {episode.length:,} of episode {number + 1:,} of "
+                        f"{episodes:,}."
+                    )
+            score.returns.append(episode.own_score)
+            score.wrapped_returns.append(episode.score)
+            score.lengths.append(episode.length)
+            score.endings.append(ended)
+            if stop_if_cut and not ended:
+                break
+    return score

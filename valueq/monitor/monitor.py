@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -11,13 +12,19 @@ import numpy as np
 
 from valueq.clock import Clock
 from valueq.learners import Learner, Report
-from valueq.monitor.board import Board
+from valueq.monitor.board import PICTURE, Board, read_curves
+from valueq.monitor.chart import chart
 from valueq.monitor.discovery import Discovery
 from valueq.monitor.evaluation import EvalSettings, Evaluator, Score
 from valueq.monitor.exact import GroundTruth
+from valueq.monitor.findings import Findings
+from valueq.monitor.picture import values_and_policy
+from valueq.monitor.ranges import Ranges
 from valueq.policy import policy_file
+from valueq.qfunctions import QFunction
 from valueq.sources import Source
 from valueq.spaces import Spaces
+from valueq.storage import replacing
 from valueq.transitions import Transitions, record_type
 
 log = logging.getLogger("valueq")
@@ -41,12 +48,16 @@ class Monitor:
     settings: EvalSettings
     truth: GroundTruth | None
     trackers: list[Tracker]
+    gamma: float
+    has_bonus: bool
 
-    STATE = ("discovery", "truth")
+    STATE = ("discovery", "truth", "ranges")
 
     def __post_init__(self) -> None:
         self.discovery = Discovery(self.spaces)
-        self.trackers = [*self.trackers, self.discovery.watch]
+        self.ranges = Ranges(self.spaces)
+        self.latest: dict[str, float] = {}  # The last point of each curve.
+        self.trackers = [*self.trackers, self.discovery.watch, self.ranges.watch]
         self.trackers += [self.truth.watch] if self.truth else []
         self._untracked = bytearray()
         self._exact: dict[str, float] = {}
@@ -102,7 +113,7 @@ class Monitor:
     def conclude(self) -> dict[str, Any]:
         """Runs any final evaluation, and returns it with all else that goes into result.json."""
         if not self.evaluator:
-            return self.learner.conclusion()
+            return self.learner.conclusion() | self._review(None)
         score = self._evaluate(self.settings.episodes, stop_if_cut=False)
         outcome = {"eval": score.summary(), **self.learner.conclusion()}
         if self.truth and outcome.get("converged", True):
@@ -115,7 +126,34 @@ class Monitor:
                 outcome.setdefault(section, {})[name] = value
         for warning in filter(None, (outcome.get("warning"), score.cut and score.cut_note())):
             log.warning(warning)
-        return outcome
+        return outcome | self._review(score)
+
+    def _review(self, score: Score | None) -> dict[str, Any]:
+        """Draws the policy, and returns the findings and a random policy's return."""
+        self.flush()
+        q, folder = self.learner.estimate(), self._folder
+        if picture := self._picture(q) or chart(self.spaces, q, self.ranges):
+            with replacing(folder / PICTURE) as partial:
+                partial.write_bytes(picture)
+        findings = Findings(
+            self.spaces,
+            q,
+            self.gamma,
+            self.clock.step,
+            self.has_bonus,
+            self.ranges,
+            read_curves(folder, ("eval/return", "train/q_mean")),
+            self.evaluator,
+            score,
+            lambda: policy_file.load(folder, "best", trust=True).q,
+        )
+        random = {"random_return": findings.against_random[1].mean} if score else {}
+        return {"findings": findings.all(), **random}
+
+    def _picture(self, q: QFunction) -> bytes | None:
+        if not (truth := self.truth) or not truth.problem.mdp.grid:
+            return None
+        return values_and_policy(truth.problem.mdp, truth.table(q))
 
     def log_estimate(self, estimate: dict[str, Any]) -> None:
         self._log({f"estimate/{key}": estimate[key] for key in ("mean", "low", "high", "logged")})
@@ -123,6 +161,7 @@ class Monitor:
     def _log(self, figures: Report) -> Report:
         figures = self.source.interpret(figures)
         self._board.log(self.clock.step, figures)
+        self.latest |= {tag: float(x) for tag, x in figures.items() if isinstance(x, Real)}
         return figures
 
     def _exploration(self) -> dict[str, float]:
@@ -137,11 +176,8 @@ class Monitor:
         if truth and not truth.is_small:
             self._exact = truth.measure(self.learner)
             report |= self._exact
-        if truth and truth.problem.mdp.grid:
-            from valueq.monitor.picture import values_and_policy
-
-            if picture := values_and_policy(truth.problem.mdp, truth.table(q)):
-                report["values_and_policy"] = picture
+        if picture := self._picture(q):
+            report["values_and_policy"] = picture
         self._log(report)
         if score.mean >= self._best:
             policy_file.save(self._folder, "best", self.spaces, q, score=score.mean)

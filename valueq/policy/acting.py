@@ -2,16 +2,21 @@
 
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from valueq.bellman.factored import best_choices
 from valueq.bellman.targets import NO_ACTION
 from valueq.compiled import Array
-from valueq.qfunctions import QFunction
+from valueq.qfunctions import QFunction, in_batches
 from valueq.spaces import Spaces
 from valueq.spaces.history import Memory
 from valueq.spaces.masks import MASK_KEY, holds_mask
+
+# A small network is quickest on batches whose activations stay in the processor's cache.
+ROWS_AT_ONCE = 256
 
 
 class Policy:
@@ -21,7 +26,8 @@ class Policy:
     One that learned from a table takes a row as a dict, and gives an action as the table spells it.
     """
 
-    def __init__(self, spaces: Spaces, q: QFunction) -> None:
+    def __init__(self, spaces: Spaces, q: QFunction, folder: Path | None = None) -> None:
+        self.folder = folder  # Of the run that it came from.
         self.spaces = spaces
         self.q = q
         self._obs = spaces.observations.zeros(1)
@@ -81,3 +87,43 @@ class Policy:
             if self._memory:
                 self._last_obs[:], self._last_action = self._obs, action
         return self._decode(action)
+
+    def act_batch(self, observations: Any, masks: Any = None, steps: Any = 0) -> Any:
+        """Returns what `act` does for each of many observations, as an array.
+
+        They are a sequence, a dict or tuple of arrays, or a DataFrame. `masks` has a row for each.
+        Actions of a Dict or Tuple space come as a list.
+        """
+        spaces, actions, single = self.spaces, self.spaces.actions, self.spaces.single
+        if spaces.history:
+            raise ValueError(
+                "a policy with a history follows one episode, so call act for each step"
+            )
+        allowed = [] if masks is None else [masks]
+        if spaces.schema:
+            rows, legal = spaces.schema.rows_of(observations, single)
+            allowed.append(legal)
+        else:
+            rows = single.rows_of(observations)
+        if self._reads_mask:
+            is_columns = isinstance(observations, dict)
+            allowed.append(
+                observations[MASK_KEY] if is_columns else [each[MASK_KEY] for each in observations]
+            )
+        if single.horizon:
+            if not np.isin(steps, range(single.horizon)).all():
+                raise ValueError(f"steps must be from 0 to {single.horizon - 1}")
+            single.columns(rows)[:, -1] = steps
+        legal = np.ones((len(rows), actions.count), bool)
+        for each in allowed:
+            legal &= actions.legal_rows(each, len(rows))
+        with self._lock:
+            values = in_batches(self.q, rows, ROWS_AT_ONCE) if len(rows) else 1.0 * legal
+        choices = best_choices(values, legal, actions.heads)
+        if choices.size and choices.min() == NO_ACTION:
+            raise ValueError(
+                f"the action mask allows no action in row {choices.min(axis=1).argmin()}"
+            )
+        if spaces.schema:
+            return np.array(spaces.schema.actions)[choices[:, 0]]
+        return actions.decode_all(choices)

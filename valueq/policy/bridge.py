@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from valueq.compiled import Array
-from valueq.errors import UsageError
+from valueq.errors import RunError, UsageError
 from valueq.qfunctions import QFunction
 from valueq.spaces import Spaces
 from valueq.spaces.schema import folded, indexed, to_indexes
@@ -20,6 +20,8 @@ class Bridge:
         ours, theirs = table.as_table(), env.as_table()
         places, labels = indexed(theirs.columns), indexed(theirs.actions)
         found = [places.get(folded(name), -1) for name in ours.columns]
+        if env.actions.factored:
+            raise UsageError("A table's actions are whole ones, so set net.factored=false.")
         if env.single.images or (-1 in found and len(found) != len(places)):
             raise UsageError(
                 f"The log's state is {', '.join(ours.columns[:20])}, and the environment's is "
@@ -27,8 +29,7 @@ class Bridge:
                 "number and order, and no images. Choose columns with data.features=[a,b]."
             )
         self.columns = np.arange(len(found)) if -1 in found else np.array(found)
-        starts = [np.broadcast_to(np.ravel(each.start), each.size) for each in env.single.fields]
-        self.starts = np.concatenate(starts)[self.columns]
+        self.starts = env.single.starts()[self.columns]
         self.classes = {ours.columns.index(name): each for name, each in ours.indexes.items()}
         for name, known in ours.classes.items():
             if not all(label.lstrip("-").isdigit() for label in known):
@@ -53,7 +54,11 @@ class Bridge:
         rows = (seen[:, :, self.columns] + self.starts).astype(np.float32)
         for column, indexes in self.classes.items():
             cells = rows[:, :, column]
-            cells[:] = np.vectorize(lambda cell, known=indexes: known.get(folded(cell), 0))(cells)
+            cells[:] = np.vectorize(lambda cell, known=indexes: known.get(folded(cell), -1))(cells)
+            if cells.min() < 0:
+                raise RunError(
+                    f"the environment gave a class that the log's {self.table.column_name(column)} lacks"
+                )
         to_indexes(rows, self.table.single)
         components = self.env.actions.components
         choices = obs[:, width * length :].reshape(len(obs), length - 1, len(components.sizes))

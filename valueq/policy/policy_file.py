@@ -88,7 +88,8 @@ def load(run: str | os.PathLike[str], which: Which = "final", trust: bool = Fals
             )
         _require_modest(header["spaces"])
         spaces = Spaces.restore(header["spaces"])
-        return Policy(spaces, _restored(spaces, header["q"], weights))
+        folder = path.parent if (path.parent / "config.yaml").is_file() else None
+        return Policy(spaces, _restored(spaces, header["q"], weights), folder)
     except UsageError:
         raise
     except saving.DamagedWeights as error:

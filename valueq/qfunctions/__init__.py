@@ -56,7 +56,7 @@ class Approximator(Protocol):
         """Returns one with weights of its own. `outputs` stands in for the number of actions."""
 
 
-def in_batches(q: Any, obs: Array) -> Array:
+def in_batches(q: Any, obs: Array, size: int = LARGEST_BATCH) -> Array:
     """Returns `q.values` for any number of rows, in bounded memory."""
-    firsts = range(0, len(obs), LARGEST_BATCH)
-    return np.concatenate([q.values(obs[first : first + LARGEST_BATCH]) for first in firsts])
+    firsts = range(0, len(obs), size)
+    return np.concatenate([q.values(obs[first : first + size]) for first in firsts])

@@ -2,20 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboard.compat.proto.event_pb2 import Event
 
-from valueq.errors import UsageError
-from valueq.monitor.records import records_in
+from valueq.errors import UsageError, suggestion
+from valueq.monitor.board import read_curves
 from valueq.reports import labels
 from valueq.run import folder as files
 
-CURVES = {"train/return": "return", "train/td_error": "TD error", "train/q_mean": "mean Q"}
+CURVES = {
+    "train/return": "return",
+    "eval/return": "greedy return",
+    "train/td_error": "TD error",
+    "train/loss": "loss",
+}
+# For each other axis, the curve of the number of steps in one of its units.
+PACES = {"episodes": "train/episode_length", "seconds": "time/steps_per_second"}
 
 
 @dataclass
@@ -24,6 +30,7 @@ class Finished:
     config: dict[str, Any]
     result: dict[str, Any]
     curves: dict[str, np.ndarray]  # By tag: rows of (step, value).
+    score: float  # The final return, or the last value of the chosen metric.
 
     @property
     def settings(self) -> labels.Settings:
@@ -49,7 +56,7 @@ class Group:
 
     @property
     def scores(self) -> np.ndarray:
-        return np.array([files.score_of(run.result) for run in self.runs])
+        return np.array([run.score for run in self.runs])
 
     @property
     def note(self) -> str:
@@ -58,13 +65,14 @@ class Group:
         counts = {
             "had evaluations cut": sum(bool(each and each.get("cut")) for each in scores),
             "are estimated from the log, and discounted": scores.count(None),
+            "have findings": sum(bool(run.result.get("findings")) for run in self.runs),
             "did not converge": sum(run.result.get("converged") is False for run in self.runs),
         }
         return "; ".join(f"{n} of {len(self.runs)} {what}" for what, n in counts.items() if n)
 
 
 def gather(
-    folders: Sequence[Path], defaults: labels.Defaults
+    folders: Sequence[Path], defaults: labels.Defaults, metric: str | None = None
 ) -> tuple[list[Group], dict[Path, str]]:
     """Returns the groups, and the reason for each run that was left out."""
     for folder in folders:
@@ -79,7 +87,7 @@ def gather(
     left_out = {}
     for folder in found.values():
         try:
-            run = _read(folder)
+            run = _read(folder, metric)
         except UsageError as error:
             left_out[folder] = str(error)
             continue
@@ -96,29 +104,16 @@ def gather(
     return sorted(groups, key=lambda group: group.env), left_out
 
 
-def _read(folder: Path) -> Finished:
+def _read(folder: Path, metric: str | None) -> Finished:
     config, result = files.read_config(folder), files.read_result(folder)
     if not result or result["status"] != "finished":
         raise UsageError(f"It has not finished ({result['status'] if result else 'no result'}).")
-    if math.isnan(files.score_of(result)):
+    curves = read_curves(folder, [*([metric] if metric else CURVES), *PACES.values()])
+    if metric and metric not in curves:
+        tags = read_curves(folder)
+        hint = suggestion(metric, tags, 0.8) or f" It has {', '.join(sorted(tags))}."
+        raise UsageError(f"It has no curve {metric}.{hint}")
+    score = float(curves[metric][-1, 1]) if metric else files.score_of(result)
+    if math.isnan(score):
         raise UsageError("It has neither an environment nor held-out episodes, and so no score.")
-    return Finished(folder, config, result, read_curves(folder))
-
-
-def read_curves(folder: Path, tags: Iterable[str] = CURVES) -> dict[str, np.ndarray]:
-    points: dict[str, dict[int, float]] = {tag: {} for tag in tags}
-    for path in sorted(folder.glob("events.out.tfevents.*")):
-        try:
-            events = [Event.FromString(record) for record in records_in(path.read_bytes())]
-        except ValueError:
-            raise UsageError(f"{path.name} is damaged.") from None
-        for event in events:
-            if event.HasField("session_log"):  # A resume: the points from here on were lost.
-                points = {
-                    tag: {s: v for s, v in old.items() if s < event.step}
-                    for tag, old in points.items()
-                }
-            for value in event.summary.value:
-                if value.tag in points:
-                    points[value.tag][event.step] = value.simple_value
-    return {tag: np.array(sorted(curve.items())) for tag, curve in points.items() if curve}
+    return Finished(folder, config, result, curves, score)

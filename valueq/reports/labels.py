@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from valueq.config.layers import flatten
+from valueq.config.mistakes import SET_BY_A_LOG
 
 Settings = dict[str, Any]
 # Given a run's config, returns what follows from its env, algorithm and choices of parts.
@@ -22,6 +23,8 @@ def settings_of(config: Mapping[str, Any]) -> Settings:
     """Returns the settings that decide a run's result, named as on the command line."""
     named = flatten(config).items()
     settings = {key: value for key, value in named if value is not None and key not in _INCIDENTAL}
+    for key in SET_BY_A_LOG if "data.file" in settings else ():
+        settings.pop(key, None)
     if "env.id" in settings:
         settings["env"] = settings.pop("env.id") or PurePath(settings.get("data.file", "")).name
     return settings
@@ -52,7 +55,9 @@ def _keys_to_show(groups: list[Settings], defaults: list[Settings]) -> list[str]
     def was_set(key: str) -> bool:
         is_contested = len({each[key] for each in groups if key in each}) > 1
         return any(
-            each.get(key) != default.get(key) if default else is_contested and key in each
+            default.get(key) not in (each.get(key), "auto")
+            if default
+            else is_contested and key in each
             for each, default in zip(groups, defaults, strict=True)
         )
 

@@ -41,6 +41,19 @@ def interquartile_mean(scores: np.ndarray) -> Estimate:
     return estimate, float(min(low, estimate - half)), float(max(high, estimate + half))
 
 
+def pooled_interquartile_mean(by_env: list[np.ndarray]) -> Estimate:
+    """Returns that of several environments' scores together. Its interval resamples each one's
+    seeds, and is widened as Hesterberg (2015) does for few of them."""
+    estimate, fewest = float(stats.trim_mean(np.concatenate(by_env), 0.25)), min(map(len, by_env))
+    if fewest < 2:
+        return estimate, np.nan, np.nan
+    rng, freedom = np.random.default_rng(0), sum(map(len, by_env)) - len(by_env)
+    resampled = np.hstack([rng.choice(each, (RESAMPLES, len(each))) for each in by_env])
+    tail = stats.norm.sf(stats.t.isf(TAIL, freedom) * math.sqrt(fewest / (fewest - 1)))
+    low, high = np.quantile(stats.trim_mean(resampled, 0.25, axis=1), [tail, 1 - tail])
+    return estimate, float(low), float(high)
+
+
 def probability_of_improvement(scores: np.ndarray, baseline: np.ndarray) -> Estimate:
     """Returns the chance that a run of the first group beats one of the second; ties count half.
 

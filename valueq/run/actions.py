@@ -73,6 +73,13 @@ def evaluator_in(
     return Evaluator(lambda: nullcontext(env), spaces, seed, max_steps, Bridge(table, spaces))
 
 
+def usual_actions(space: gym.Space, bins: int | None) -> Actions:
+    """Returns the actions that a run with default settings would have."""
+    components = _components(space, bins)
+    is_many = len(components.sizes) > 1 and components.combinations > FEW_ACTIONS
+    return (FactoredActions if is_many else Actions)(components)
+
+
 _NOT_ASKED = Obstacle("This run's heads are not factored", "Set net.factored=true")
 _JOINT_MASK = Obstacle(
     "The environment masks whole combinations, which factored heads cannot respect",

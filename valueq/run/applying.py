@@ -13,7 +13,7 @@ from valueq.logs.log import Log
 from valueq.logs.reading import LogRecipe, Reader
 from valueq.logs.writing import require_table_path, write_table
 from valueq.policy.acting import Policy
-from valueq.run.folder import CONFIG, EPISODES, read_config
+from valueq.run.folder import CONFIG, EPISODES, read_config, read_result
 from valueq.run.scoring import open_policy
 from valueq.spaces.schema import ROLES
 from valueq.storage import read_arrays
@@ -21,8 +21,8 @@ from valueq.storage import read_arrays
 log = logging.getLogger("valueq")
 
 PREDICTED = "policy_action"
-# Where more than this share of episodes are alike in two logs, that is no chance.
-OVERLAP = 0.5
+# Where more than this share of rows are alike in two logs, that is no chance.
+OVERLAP, FEWEST_TRANSITIONS = 0.6, 20
 
 
 def predict(run: Path, data: dict[str, Any], out: Path, which: Any, trust: Any) -> int:
@@ -30,7 +30,7 @@ def predict(run: Path, data: dict[str, Any], out: Path, which: Any, trust: Any) 
     require_table_path(out)
     policy = open_policy(run, which, trust)
     reader = _reader(run, policy, data, ("action",) if policy.spaces.history else ())
-    if out.exists() and out.samefile(reader.recipe.file):
+    if out.resolve() == Path(reader.recipe.file).expanduser().resolve():
         raise UsageError(f"out would overwrite {out}. Name another file.")
     if reader.table.find(PREDICTED):
         raise UsageError(f"{reader.table.title} has a column {PREDICTED} already. Rename it.")
@@ -50,25 +50,29 @@ def estimate_run(run: Path, data: dict[str, Any], which: Any, trust: Any) -> dic
 
     gamma, policy = float(read_config(run)["algo"]["gamma"]), open_policy(run, which, trust)
     rows = _reader(run, policy, data, ("action", "reward")).for_policy(policy.spaces)
-    seen = _seen(run, rows)
-    if seen.all():
+    test = _unseen(run, rows)
+    if len(test.moves) < FEWEST_TRANSITIONS:
         raise UsageError(
-            "The policy learned from every episode of this log, so an estimate from it would "
-            "flatter it. Give newer episodes, or see the estimate in the run's result.json."
+            f"The log has {len(test.moves)} transitions that the policy did not learn from, which is "
+            "too few for an estimate. Give newer episodes, or see the run's result.json."
         )
-    if seen.any():
-        log.info(f"Leaving out the {seen.sum():,} rows of episodes that the policy learned from.")
-    test = rows.take(~seen)
-    if len(test.share(0, 0.5).moves) * len(test.share(0.5, 1).moves) == 0:
-        raise UsageError(f"{len(test):,} rows are too few for an estimate.")
     return estimate(policy.q, test, gamma)
 
 
-def _seen(run: Path, rows: Log) -> np.ndarray:
-    """Returns whether the policy has seen each row's episode."""
-    known: Any = read_arrays(run / EPISODES)[1]["fingerprints"] if (run / EPISODES).exists() else []
-    is_known = np.isin(rows.fingerprints(), known)
-    return (is_known & (is_known.sum() > OVERLAP * min(len(known), len(is_known))))[rows.episode]
+def _unseen(run: Path, rows: Log) -> Log:
+    """Leaves out the episodes that the run learned from or, in a log of few, those rows."""
+    if not (run / EPISODES).exists():
+        return rows
+    learned = read_arrays(run / EPISODES)[1]["fingerprints"]
+    is_seen = np.isin(rows.fingerprints(), learned)
+    # Where states and rewards have few values, some rows of any two logs are alike by chance.
+    may_be_chance = len(np.unique(rows.obs[:, 0] + rows.reward)) < len(rows) / 2
+    if is_seen.sum() <= may_be_chance * OVERLAP * min(len(learned), len(rows)):
+        return rows
+    if not rows.has_few_episodes():
+        is_seen = (np.bincount(rows.episode, is_seen) > 0)[rows.episode]
+    log.warning(f"Leaving out {is_seen.sum():,} rows, of episodes that the policy learned from.")
+    return rows.only(~is_seen) if rows.has_few_episodes() else rows.take(~is_seen)
 
 
 def _reader(run: Path, policy: Policy, given: dict[str, Any], needed: tuple[str, ...]) -> Reader:
@@ -79,7 +83,13 @@ def _reader(run: Path, policy: Policy, given: dict[str, Any], needed: tuple[str,
     own = read_config(run).get("data", {}) if (run / CONFIG).is_file() else {}
     section = own | {"features": None, "decimal": None} | given
     recipe = Assembly({"choices": {}}, 0, {}).build("data", section, LogRecipe)
-    table = recipe.open()
+    result = read_result(run) if run.is_dir() else None
+    trained_on = (result or {}).get("data", {})
+    table = recipe.open(trained_on.get("decimal"))
+    if lacking := [name for name in trained_on.get("masks", ()) if not table.find(name)]:
+        log.warning(
+            f"{table.title} has no {', '.join(lacking)}, so those actions count as allowed."
+        )
     absent = [
         key for key in ROLES if own.get(key) and key not in given and not table.find(own[key])
     ]

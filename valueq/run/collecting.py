@@ -15,8 +15,8 @@ from valueq.logs.table import MOST_CELLS
 from valueq.logs.writing import require_table_path, write_table
 from valueq.monitor.evaluation import Evaluator
 from valueq.qfunctions import QFunction
-from valueq.run.scoring import playing
-from valueq.settings import Count, Seed, Share, checked
+from valueq.run.scoring import Arena, open_policy
+from valueq.settings import Count, Share, checked
 from valueq.spaces.masks import MASK_KEY
 from valueq.spaces.schema import ROLES
 from valueq.transitions import TERMINATED
@@ -37,11 +37,13 @@ def collect(
         require_table_path(out)
     elif out.exists():
         raise UsageError(f"{out} exists, and a Minari data set needs a new folder.")
-    with playing(folder, checked("seed", seed, Seed), which, trust) as (q, evaluator, env):
+    arena, policy = Arena.of(folder, seed=seed), open_policy(folder, which, trust)
+    with arena.opened() as env:
+        evaluator = arena.evaluator(env, policy)
         width = sum(field.size for field in evaluator.spaces.single.fields) + len(ROLES)
         if steps * width > MOST_CELLS:
             raise UsageError(f"With {width:,} columns, steps may be up to {MOST_CELLS // width:,}.")
-        episodes = _play(evaluator, evaluator.adapt(q), steps, epsilon)
+        episodes = _play(evaluator, evaluator.adapt(policy.q), steps, epsilon)
         if out.suffix:
             write_table(out, as_columns(env.observation_space, env.action_space, episodes))
         else:

@@ -35,7 +35,7 @@ class Data:
                 "state; if each row is a whole episode, set data.ends=terminated."
             )
         prints = whole.fingerprints()
-        self.seen = np.setdiff1d(prints, self.test.fingerprints())
+        self.seen = np.unique(prints[whole.places >= tested])
         contents = (
             prints,
             whole.legal,
@@ -46,13 +46,16 @@ class Data:
         self.summary = {
             "file": recipe.file,
             "rows": len(whole),
-            "episodes": len(prints),
+            "episodes": int(np.count_nonzero(whole.ended)),
             "truncated": int(np.count_nonzero(whole.ended == CUT)),
             "columns": reader.roles,
             "features": self.spaces.as_table().columns,
+            "masks": reader.masks,
+            "decimal": reader.table.decimal_mark,
             "left_out": reader.left_out,
         }
-        log.info(self._account(reader))
+        # From Python only warnings show, and a column that was left out is worth one.
+        log.log(logging.WARNING if reader.left_out else logging.INFO, self._account(reader))
 
     def settings(self, config: Config) -> Config:
         """Returns the sections whose settings follow from the log: a step is an update, and the
@@ -98,6 +101,8 @@ class Data:
         ]
         if left := [f"{name} ({why})" for name, why in reader.left_out.items()]:
             lines.append(f"  Left out: {_listed(left)}. To choose, set data.features=[a,b].")
+        if "step" not in reader.roles and "a date" in reader.left_out.values():
+            lines.append("  Order:    the file's. For that of a date, set data.step=NAME.")
         return "\n".join(lines)
 
 

@@ -18,6 +18,7 @@ import valueq
 from valueq import yaml_files
 from valueq.errors import UsageError
 from valueq.run import migrations
+from valueq.run.summary import summary
 from valueq.storage import read_json, replacing
 
 CONFIG, RESULT, TRACEBACK, LOCK = "config.yaml", "result.json", "traceback.txt", ".lock"
@@ -28,12 +29,18 @@ EPISODES, DATA = "episodes.safetensors", "data.parquet"
 _VERSIONED = ("gymnasium", "hydra-core", "numba", "numpy", "scipy", "tensorboard", "torch")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Run:
     """A run's folder, and the contents of its result.json."""
 
     dir: Path
     result: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.dir)
+
+    def __repr__(self) -> str:
+        return "\n".join([*summary(self.result), f"Saved in {self.dir}"])
 
 
 class _ConfigDumper(yaml.SafeDumper):

@@ -1,11 +1,9 @@
 """Everything that a run needs, built from its config. Mistakes surface here, before training."""
 
 import logging
-import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium as gym
@@ -15,10 +13,11 @@ from valueq.config.assembly import Assembly, Config
 from valueq.envs.finite import model_of
 from valueq.envs.generators import seeded
 from valueq.envs.instances import Instances
-from valueq.envs.making import EnvRecipe
+from valueq.envs.making import EnvRecipe, Maker
 from valueq.errors import UsageError
 from valueq.learners import Learner
 from valueq.learners.factored import FactoredExploration, FactoredLoss
+from valueq.learners.starting import Start
 from valueq.logs.log import Log
 from valueq.logs.reading import LogRecipe
 from valueq.machine import Compute, require_memory
@@ -30,7 +29,9 @@ from valueq.qfunctions.features import OneHot, Scaled
 from valueq.rewards import RewardSizes
 from valueq.run.actions import evaluator_in, settle_actions
 from valueq.run.data import Data
+from valueq.run.process import find_modules_in_working_directory
 from valueq.run.sizing import sized
+from valueq.run.starting import start_from
 from valueq.settings import Count, CountOrZero, Seed, Share, Size, checked
 from valueq.sources import Source
 from valueq.spaces.grid import MOST_CELLS
@@ -46,7 +47,7 @@ _RUN_SETTINGS: dict[str, Any] = {
     "threads": Size | None,
     "log_every": Count | None,
 }
-_RUN_SECTIONS = {"choices", "env", "data", "eval", "checkpoint"}
+_RUN_SECTIONS = {"choices", "env", "data", "init", "eval", "checkpoint"}
 _PROVIDED = ("clock", "compute", "env", "instances", "log", "recipe", "spaces", "problem")
 _FOR_LOGS = "For a log, use algo=offline, cql, bcq, bc, fqi or lsvi."
 # About how many whole observations a run holds in its blocks, batches and samples.
@@ -61,7 +62,7 @@ class CheckpointSettings:
 class Parts:
     """A run's parts. `cleanup` closes the environments and gives back the global generators."""
 
-    def __init__(self, config: Config, cleanup: ExitStack) -> None:
+    def __init__(self, config: Config, cleanup: ExitStack, maker: Maker | None = None) -> None:
         find_modules_in_working_directory()
         settings = {key: checked(key, config.get(key), kind) for key, kind in _RUN_SETTINGS.items()}
         self.config = config | settings
@@ -73,6 +74,7 @@ class Parts:
         }
         provided["known_mdp"] = lambda: self.known_problem and self.known_problem.mdp
         provided["copies"] = lambda: self.recipe.num_envs
+        provided["maker"] = lambda: maker
         provided["reward_sizes"] = RewardSizes
         assembly = Assembly(self.config, settings["seed"], provided)
 
@@ -99,6 +101,7 @@ class Parts:
         sections = {name: part for name, part in assembly.parts.items() if name not in provided}
         self.named = {"clock": self.clock, "reward_sizes": self.reward_sizes, **sections}
         self._refuse_ignored()
+        self._init_rng = assembly.generator("init")
         threads_wanted = getattr(assembly.parts.get("net"), "threads_wanted", lambda: 1)
         self.config["threads"] = self.compute.threads or threads_wanted()
         seed = int(assembly.generator("eval").integers(2**31))
@@ -114,6 +117,8 @@ class Parts:
             self.eval,
             truth,
             checks,
+            self.gamma,
+            "bonus" in sections,
         )
 
     def _open_environment(
@@ -142,6 +147,18 @@ class Parts:
             return None
         env = cleanup.enter_context(self.recipe.factory(self.config["seed"])(0))
         return evaluator_in(env, self.recipe, self.spaces, seed, self.eval.max_steps)
+
+    def start(self) -> Start | None:
+        """Opens the policy that `init` names. Raises UsageError if this run cannot start from it."""
+        if not (init := self.config.get("init")):
+            return None
+        if self.data or type(self.learner).start_from is Learner.start_from:
+            raise UsageError(
+                "init is for methods that act and learn by small steps, such as algo=auto, pqn or "
+                "q_learning, and not for a log."
+            )
+        steps, rng = self.clock.steps, self._init_rng
+        return start_from(init, self.spaces, self.instances, self.gamma, steps, rng)
 
     @cached_property
     def instances(self) -> Instances:
@@ -213,9 +230,3 @@ class Parts:
         for key, plain in (("device", "cpu"), ("engine", "auto")):
             if self.config[key] not in ("auto", plain) and not self.has_network:
                 raise UsageError(f"{key}={self.config[key]} is for networks; this run has none.")
-
-
-def find_modules_in_working_directory() -> None:
-    """Puts it last on the import path, so that a file there cannot hide an installed package."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))

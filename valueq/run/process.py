@@ -82,6 +82,12 @@ def environment_variables(variables: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
+def find_modules_in_working_directory() -> None:
+    """Puts it last on the import path, so that a file there cannot hide an installed package."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
 def prepare_process() -> None:
     """Sets up the log and the garbage collector, in a process that is valueq's own."""
     # Importing torch and Numba makes a million lasting objects, which the default would scan often.

@@ -29,6 +29,7 @@ FULL_RUN, SHORTEST_WAIT, LONGEST_WAIT = 500_000, 2, 8
 # An image whose first frames stay this far within its bounds holds codes or counts, and not light.
 DIM = 8
 FEW_OUTPUTS = 16
+GENTLE = 0.25  # The share of the usual learning rate, for a run that starts from a policy.
 DECAY, DECAY_TIMES_ROWS, MOST_DECAY, SHORT_EPISODE = 0.06, 20_000, 20.0, 5
 # An action is ruled out if, at its chance, a log would hold it fewer times than this.
 FEWEST_TRIES = 60
@@ -45,7 +46,8 @@ def sized(
     is_large = max(pixels, default=0) >= PIXELS_IN_A_LARGE_IMAGE
     sizes = LARGE_IMAGES if is_large else SMALL_IMAGES if pixels else VECTORS
     rules: dict[tuple[str, str], Callable[[], Any]] = {
-        ("algo", "lr"): lambda: sizes.lr,
+        ("algo", "lr"): lambda: sizes.lr * (GENTLE if config.get("init") else 1),
+        ("algo", "warmup"): lambda: config["steps"] // 10,
         ("algo", "batch_size"): lambda: sizes.batch_size,
         ("algo", "train_every"): lambda: _train_every(config["steps"]),
         ("algo", "final_n_step"): lambda: _final_n_step(spaces),

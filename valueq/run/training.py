@@ -7,12 +7,15 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from valueq.compiled import CompileTimer, watch_compiler
 from valueq.config.assembly import Config
 from valueq.config.layers import flatten
+from valueq.envs.making import Maker
 from valueq.errors import RunError, UsageError
 from valueq.learners import Report
+from valueq.learners.starting import Start
 from valueq.policy import policy_file
 from valueq.run import extension, migrations
 from valueq.run import folder as files
@@ -31,30 +34,46 @@ log = logging.getLogger("valueq")
 # thread calls it with none.
 OnProgress = Callable[[int, int, Report], None]
 
+# A user's, called with the step and the latest value of each curve. False stops the run.
+Callback = Callable[[int, dict[str, float]], Any]
+
+
+class Hooks(NamedTuple):
+    """What a caller gives a run besides its config."""
+
+    on_progress: OnProgress | None = None
+    callback: Callback | None = None
+    maker: Maker | None = None  # Of an environment that was given as an object.
+
+
+NO_HOOKS = Hooks()
+
 REPORTS_PER_RUN, LONGEST_REPORT_PERIOD = 100, 10_000
 EVALUATIONS_PER_RUN, PROGRESS_SECONDS = 10, 2.0
 # By default a checkpoint comes this often, or as rarely as keeps its cost to this share of a run.
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 10.0, 0.02
 
 
-def run(config: Config, folder: Path, on_progress: OnProgress | None = None) -> Run:
+def run(config: Config, folder: Path, hooks: Hooks = NO_HOOKS) -> Run:
     """Trains in a new folder.
 
     Raises UsageError before the folder is made, and RunError or Interrupted after.
     """
     files.require_unused(folder)
-    with _prepared(config, on_progress) as training, files.held(folder):
-        files.require_unused(folder)
-        return training.run(folder, folder)
+    with _prepared(config, hooks) as training:
+        start = training.parts.start()
+        with files.held(folder):
+            files.require_unused(folder)
+            return training.run(folder, folder, start)
 
 
 def check(config: Config) -> None:
     """Raises UsageError if `run` would."""
-    with _prepared(config, None):
-        pass
+    with _prepared(config, NO_HOOKS) as training:
+        training.parts.start()
 
 
-def resume(folder: Path, steps: object = None, on_progress: OnProgress | None = None) -> Run:
+def resume(folder: Path, steps: object = None, hooks: Hooks = NO_HOOKS) -> Run:
     """Goes on from the last checkpoint, or from the start if the run was killed before one.
 
     A finished run stays as it is until its extension to more `steps` has finished too.
@@ -71,11 +90,12 @@ def resume(folder: Path, steps: object = None, on_progress: OnProgress | None = 
         saved = [each for each in (folder, folder / files.EXTENSION) if _has_checkpoint(each)]
         if is_finished and not saved:
             raise UsageError(f"{folder} has no {files.CHECKPOINT} to go on from.")
-        with _prepared(config | {"steps": wanted}, on_progress) as training:
+        with _prepared(config | {"steps": wanted}, hooks) as training:
             if saved:
                 same_length = wanted == files.read_config(saved[-1])["steps"]
                 training.load_checkpoint(saved[-1], same_length)
-            done = training.run(extension.begin(folder) if is_finished else folder, folder)
+            start = None if saved else training.parts.start()
+            done = training.run(extension.begin(folder) if is_finished else folder, folder, start)
         extension.adopt_if_finished(folder)
         return Run(folder, done.result)
 
@@ -85,13 +105,13 @@ def _has_checkpoint(folder: Path) -> bool:
 
 
 @contextmanager
-def _prepared(config: Config, on_progress: OnProgress | None) -> Iterator["Training"]:
+def _prepared(config: Config, hooks: Hooks) -> Iterator["Training"]:
     with ExitStack() as cleanup:
         compiler = cleanup.enter_context(watch_compiler(_announce_compiling))
-        parts = Parts(migrations.config(config), cleanup)
+        parts = Parts(migrations.config(config), cleanup, hooks.maker)
         cleanup.enter_context(compute_threads(parts.config["threads"], parts.has_network))
         policy_file.require_savable(parts.spaces, parts.learner.estimate)
-        yield Training(parts, compiler, on_progress)
+        yield Training(parts, compiler, hooks)
 
 
 def _announce_compiling() -> None:
@@ -101,16 +121,15 @@ def _announce_compiling() -> None:
 class Training:
     STATE = ("seconds", "is_done")
 
-    def __init__(
-        self, parts: Parts, compiler: CompileTimer, on_progress: OnProgress | None
-    ) -> None:
+    def __init__(self, parts: Parts, compiler: CompileTimer, hooks: Hooks) -> None:
         self.parts = parts
         self.clock, self.source, self.learner = parts.clock, parts.source, parts.learner
         self.compiler = compiler
-        self.on_progress = on_progress or (lambda step, steps, report: None)
+        self.on_progress = hooks.on_progress or (lambda step, steps, report: None)
+        self.callback = hooks.callback
         self.monitor = parts.monitor
         self.seconds = 0.0
-        self.is_done = False
+        self.is_done = self._was_told_to_stop = False
         saved = parts.named | {"monitor": self.monitor, "training": self}
         self.checkpoint = Checkpoint(
             saved, parts.config, parts.spaces, parts.data.sha256 if parts.data else None
@@ -130,7 +149,7 @@ class Training:
                 "so a new episode begins. The run will differ from an unbroken one."
             )
 
-    def run(self, folder: Path, resumable_in: Path) -> Run:
+    def run(self, folder: Path, resumable_in: Path, start: Start | None) -> Run:
         """Trains to the end and writes to `folder`. An interruption names `resumable_in`."""
         self.folder, clock = folder, self.clock
         try:
@@ -142,6 +161,10 @@ class Training:
                 repeating(lambda: self.on_progress(clock.step, clock.steps, {}), PROGRESS_SECONDS),
             ):
                 with deferred_signals() as signals:
+                    if start:
+                        with self.source.paused():
+                            self.learner.start_from(start)
+                        self.monitor.evaluate_periodically()
                     self._loop(signals)
                     self.is_done = clock.step >= clock.steps
                     policy_file.save(folder, "final", self.parts.spaces, self.learner.estimate())
@@ -182,6 +205,15 @@ class Training:
                 pause = max(CHECKPOINT_SECONDS, (now() - started) / CHECKPOINT_SHARE)
                 checkpoint_time = now() + pause
         self._report()
+        if self.callback and not self._was_told_to_stop:
+            self._call_back()
+
+    def _call_back(self) -> None:
+        assert self.callback
+        answer = self.callback(self.clock.step, dict(self.monitor.latest))
+        if answer is not None and not answer:
+            self._was_told_to_stop = True
+            self.clock.finish()
 
     def _periodic_work(self) -> list[Periodic]:
         parts, step, steps = self.parts, self.clock.step, self.clock.steps
@@ -189,8 +221,10 @@ class Training:
         period = parts.config["log_every"] or self.source.log_period(usual)
         work = [Periodic(self._report, period, step)]
         if parts.eval.every != 0:
-            period = parts.eval.every or math.ceil(steps / EVALUATIONS_PER_RUN)
-            work.append(Periodic(self.monitor.evaluate_periodically, period, step))
+            every = parts.eval.every or math.ceil(steps / EVALUATIONS_PER_RUN)
+            work.append(Periodic(self.monitor.evaluate_periodically, every, step))
+        if self.callback:
+            work.append(Periodic(self._call_back, period, step))
         if parts.checkpoint.every:
             work.append(Periodic(self._save_checkpoint, parts.checkpoint.every, step))
         return work
@@ -235,6 +269,7 @@ class Training:
             "updates": self.learner.updates,
             "train_seconds": self.seconds,
             "eval": None,
+            "findings": [],
             **outcome,
             "versions": files.versions(),
         }

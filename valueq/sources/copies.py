@@ -19,7 +19,7 @@ from valueq.transitions import Actor, Transitions, discounts_by_ending, record_p
 # The (return, length) of each finished episode, and the values of each numeric `info` entry.
 Statistics = tuple[list[tuple[float, int]], dict[str, list[float]]]
 _NUMPY_NUMBERS = {kind for kind in np.sctypeDict.values() if np.dtype(kind).kind in "biuf"}
-_NUMBERS = {bool, int, float} | _NUMPY_NUMBERS
+NUMBERS = {bool, int, float} | _NUMPY_NUMBERS
 
 
 class Copies(ABC):
@@ -109,7 +109,7 @@ class Lockstep(Copies):
             self._pack(block.buffer, row * self._record_size, reward, discount, action, env_index,
                        before, episode.obs.tobytes(), episode.legal.tobytes(), ended)  # fmt: skip
             for key, value in episode.info.items():
-                if type(value) in _NUMBERS:
+                if type(value) in NUMBERS:
                     self.infos[key].append(value)
             if ended:
                 self.finished.append((episode.own_score, episode.length))

@@ -51,6 +51,13 @@ class Spaces:
     def as_table(self) -> Schema:
         return self.schema or Schema.of(self.single, self.actions)
 
+    def column_name(self, column: int) -> str:
+        return (
+            self.schema.columns[column]
+            if self.schema
+            else self.single.column_name(column).rpartition(" (")[0]
+        )
+
     def describe(self) -> dict[str, Any]:
         components = self.actions.components
         where_they_apply = {

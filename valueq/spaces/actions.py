@@ -44,7 +44,7 @@ class Actions:
 
     def outputs_of(self, actions: Array) -> Array:
         """Returns the outputs that each of these actions takes, with shape (rows, heads)."""
-        return actions.reshape(len(actions), -1) + self.heads[:-1]
+        return actions.reshape(len(actions), len(self.heads) - 1) + self.heads[:-1]
 
     def padded_heads(self) -> tuple[Array, Array]:
         """Returns a row of outputs for each head, all as wide as the widest, and which are real."""
@@ -61,6 +61,25 @@ class Actions:
         if self.first is not None:
             return self.first + action
         return self.components.decode(self.places_of(action))
+
+    def decode_all(self, choices: Array) -> Any:
+        """Returns the environment's action for each row of choices, which has one for each head."""
+        places = self.places[self.outputs_of(choices)].reshape(
+            len(choices), len(self.components.sizes)
+        )
+        if self.space.shape is None:
+            return [*map(self.components.decode, places)]
+        values = self.components.values[places].astype(self.space.dtype)
+        return values.reshape(-1, *self.space.shape)
+
+    def legal_rows(self, masks: Any, count: int) -> Array:
+        """Returns `legal` for each of `count` masks."""
+        if len(masks) != count:
+            raise BadMask(f"there are {len(masks)} masks for {count} observations")
+        is_plain = isinstance(masks, np.ndarray) and masks.shape == (count, self.count)
+        if is_plain and (masks.dtype == bool or np.isin(masks, (0, 1)).all()):
+            return masks != 0
+        return np.array([*map(self.legal, masks)], bool).reshape(count, self.count)
 
     def allows_any(self, legal: Array) -> bool:
         return 1 in legal.tobytes()

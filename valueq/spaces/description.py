@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from valueq.compiled import Array
+from valueq.errors import UsageError
 
 # The keys and indexes that lead to one part of a nested space.
 Path = tuple[Any, ...]
@@ -80,3 +81,23 @@ def restore(description: dict[str, Any]) -> spaces.Space:
 def _bound(values: Array) -> Any:
     """Returns a Box's bounds as a list, or as one number if all are equal, as in an image."""
     return values.item(0) if np.all(values == values.flat[0]) else values.tolist()
+
+
+def require_alike(kind: str, old: spaces.Space, new: spaces.Space, who: str) -> None:
+    """Raises UsageError, naming the part, unless a policy for the one space suits the other.
+
+    The bounds of an observation's Box may differ, since they often follow the conditions.
+    """
+    olds, news = dict(leaves(old)), dict(leaves(new))
+    for path in olds | news:
+        ours, theirs = (each.get(path) for each in (olds, news))
+        described = [each is not None and describe(each) for each in (ours, theirs)]
+        if kind == "observation":
+            described = [each and each | {"low": 0, "high": 0} for each in described]
+        if described[0] != described[1] or (olds.keys() == news.keys() and [*olds] != [*news]):
+            name = kind + "".join(f"[{key!r}]" for key in path)
+            was, now = ("no such part" if each is None else each for each in (ours, theirs))
+            raise UsageError(
+                f"The spaces have changed since the policy was trained: for the {name}, it had "
+                f"{was}, and {who} {now}."
+            )

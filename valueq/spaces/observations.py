@@ -89,6 +89,22 @@ class Field:
         elif self.whole and array.dtype != self.space.dtype:
             self._require_whole(array.ravel(), columns)
 
+    def write_all(self, values: Array, columns: Array) -> None:
+        """Does as `write` does, for a row of `columns` each. It is quick where all is well."""
+        if values.shape[1:] == self.shape and values.dtype.kind in "biuf":
+            flat = (values - self.start if self.categorical else values).reshape(columns.shape)
+            with np.errstate(all="ignore"):
+                columns[:] = flat
+            is_whole = not self.whole or (values.dtype.kind != "f" and (columns == flat).all())
+            is_inside = not self.categorical or ((columns >= 0) & (columns <= self.high)).all()
+            if is_whole and is_inside and np.isfinite(columns).all():
+                return
+        for row, value in enumerate(values):
+            try:
+                self.write(value, columns[row])
+            except BadObservation as error:
+                raise BadObservation(f"in row {row}, {error}") from None
+
     def _require_whole(self, given: Array, stored: Array) -> None:
         """Raises BadObservation for a fraction, or a number that the stored dtype would change."""
         if given.dtype.kind != "f" and self.dtype.kind == "f":
@@ -155,6 +171,12 @@ class Observations:
         index = np.unravel_index(column - field.place.start, field.shape)
         return f"{field.name}{''.join(f'[{each}]' for each in index)} (column {column})"
 
+    def starts(self) -> Array:
+        """Returns what to add to each column to get the observation's own number."""
+        return np.concatenate(
+            [np.ravel(each.start + np.zeros(each.shape)) for each in self.vectors]
+        )
+
     def zeros(self, count: int) -> Array:
         return np.zeros((count, self.width), self.dtype)
 
@@ -182,6 +204,20 @@ class Observations:
                 return
         for field in self.fields:
             field.write(field.within(observation), self.part(row, field))
+
+    def rows_of(self, batch: Any) -> Array:
+        """Returns the rows for a sequence of observations, or for a dict or tuple of arrays."""
+        fields = self.fields
+        if fields[0].path and not isinstance(batch, dict | tuple):
+            parts = [np.array([field.within(each) for each in batch]) for field in fields]
+        else:
+            parts = [np.asarray(field.within(batch)) for field in fields]
+        if len({part.shape[:1] for part in parts}) > 1 or not parts[0].ndim:
+            raise BadObservation("a batch needs a first axis, of one length in all its parts")
+        rows = self.zeros(len(parts[0]))
+        for field, part in zip(fields, parts, strict=True):
+            field.write_all(part, self.part(rows, field))
+        return rows
 
 
 def _channel_axes(space: spaces.Space) -> tuple[int, ...] | None:

@@ -20,6 +20,7 @@ from valueq.spaces.observations import BadObservation, Observations
 ROLES = ("action", "reward", "episode", "step", "terminated", "truncated", "propensity")
 MASK_PREFIX = "mask_"
 TRUTHS = {"true": 1.0, "false": 0.0}
+_FLAGS = TRUTHS | {"yes": 1.0, "no": 0.0}
 
 Label = int | float | str
 
@@ -51,23 +52,49 @@ class Schema:
 
     def write(self, given: Any, observations: Observations, row: Array) -> None:
         """Copies a dict of cells, or the cells in their order, into a row."""
-        cells = self._cells(given)
-        for place, name in enumerate(self.columns):
-            if name not in self.classes:
-                cells[place] = _number(name, cells[place])
-            elif (index := self.indexes[name].get(folded(cells[place]))) is not None:
-                cells[place] = index
-            else:
-                known = ", ".join(self.classes[name][:10])
-                raise BadObservation(f"{name} is {cells[place]!r}, and training saw only {known}")
-        row[:] = cells
+        row[:] = [*map(self._cell, self.columns, self._cells(given))]
         if observations.classes.any():
             to_indexes(row, observations)
 
+    def rows_of(self, table: Any, observations: Observations) -> tuple[Array, Array]:
+        """Returns the rows and the masks for a DataFrame, a dict of columns, or a sequence of rows."""
+        if not hasattr(table, "keys"):
+            rows = observations.zeros(len(table))
+            for given, row in zip(table, rows, strict=True):
+                self.write(given, observations, row)
+            legal = np.array([*map(self.legal, table)], bool)
+            return rows, legal.reshape(len(rows), len(self.actions))
+        found = {key(name): np.asarray(table[name]) for name in table for key in (mask_key, folded)}
+        if missing := [name for name in self.columns if folded(name) not in found]:
+            raise BadObservation(f"the table has no {', '.join(missing)}")
+        rows = np.column_stack([self._column(name, found[folded(name)]) for name in self.columns])
+        to_indexes(rows, observations)
+        names, allowed = map(mask_key, mask_columns(self.actions)), np.ones(len(rows))
+        masks = [self._column(name, found.get(name, allowed)) for name in names]
+        return rows, np.column_stack(masks) != 0
+
+    def _column(self, name: str, cells: Array) -> Array:
+        if name not in self.classes and cells.dtype.kind in "biuf" and np.isfinite(cells).all():
+            return cells.astype(np.float32)
+        numbers = {cell: self._cell(name, cell) for cell in set(cells.tolist())}
+        return np.array([numbers[cell] for cell in cells.tolist()], np.float32)
+
+    def _cell(self, name: str, cell: Any) -> float:
+        if name not in self.classes:
+            return _number(name, cell)
+        if (index := self.indexes[name].get(folded(cell))) is None:
+            known = ", ".join(self.classes[name][:10])
+            raise BadObservation(f"{name} is {cell!r}, and training saw only {known}")
+        return index
+
     def legal(self, given: Any) -> Array:
         """Returns which actions a dict of cells allows, by its mask columns."""
-        cells = {folded(key): given[key] for key in given} if hasattr(given, "keys") else {}
-        names = map(folded, mask_columns(self.actions))
+        cells = (
+            {mask_key(key): cell for key, cell in dict(given).items()}
+            if hasattr(given, "keys")
+            else {}
+        )
+        names = map(mask_key, mask_columns(self.actions))
         return np.array([name not in cells or _number(name, cells[name]) for name in names], bool)
 
     def _cells(self, given: Any) -> list[Any]:
@@ -88,6 +115,7 @@ class Schema:
 def folded(label: Any) -> str:
     """Returns what a name or label is known by, so that " Mon" is "mon", and 3.0 is "3"."""
     text = "" if label is None or label != label else str(label).strip().casefold()
+    text = text[1:] if text[:2] in ("'=", "'+", "'-", "'@") else text  # As valueq writes them.
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text) if text.endswith("0") else text
 
 
@@ -97,6 +125,11 @@ def indexed(labels: list[Any]) -> dict[str, int]:
 
 def mask_columns(actions: list[Label]) -> list[str]:
     return [f"{MASK_PREFIX}{label}" for label in actions]
+
+
+def mask_key(name: Any) -> str:
+    """Returns what a mask's column is known by, so that mask_give_up is that of "Give up"."""
+    return folded(name).replace(" ", "_")
 
 
 def column_names(path: tuple[Any, ...], size: int) -> list[str]:
@@ -131,7 +164,7 @@ def to_indexes(rows: Array, observations: Observations) -> None:
 
 def _number(name: str, cell: Any) -> float:
     try:
-        number = float(TRUTHS.get(folded(cell), cell) if isinstance(cell, str) else cell)
+        number = float(_FLAGS.get(folded(cell), cell) if isinstance(cell, str) else cell)
     except (TypeError, ValueError):
         number = math.nan
     if not math.isfinite(number):

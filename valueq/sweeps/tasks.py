@@ -47,10 +47,10 @@ def attempt(task: Task, on_progress: Callable[..., None] | None = None) -> Outco
             from valueq.run import training
 
             if task.config is None or (task.again and (task.folder / CONFIG).exists()):
-                run = training.resume(task.folder, task.steps, on_progress)
+                run = training.resume(task.folder, task.steps, training.Hooks(on_progress))
             else:
                 config = task.config | ({} if task.steps is None else {"steps": task.steps})
-                run = training.run(config, task.folder, on_progress)
+                run = training.run(config, task.folder, training.Hooks(on_progress))
     except UsageError as error:
         return Outcome("refused", str(error))
     except RunError as error:

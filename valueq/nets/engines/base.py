@@ -1,6 +1,7 @@
 """What the engines share: a network whose weights lie in one flat tensor, and its optimizer."""
 
 import copy
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -88,6 +89,20 @@ class Engine(ABC):
 
     def copy(self) -> Self:
         return type(self)(copy.deepcopy(self.network), self.design, self.readout)
+
+    def take_weights(self, other: Any) -> bool:
+        """Copies another network's weights and scales, if it is built alike. Returns whether."""
+
+        def build(engine: "Engine") -> Any:
+            shapes = {name: each.shape for name, each in engine.network.state_dict().items()}
+            settings = json.dumps(engine.design.settings, sort_keys=True)
+            return settings, shapes, engine.readout.atoms, engine.readout.support is None
+
+        is_alike = isinstance(other, Engine) and build(other) == build(self)
+        if is_alike:
+            self.network.load_state_dict(other.network.state_dict())
+            self.readout.support = other.readout.support
+        return is_alike
 
     def move_towards(self, other: Self, share: float) -> None:
         self.adam.mix(other.adam, share)

@@ -1,0 +1,167 @@
+"""What is wrong with a finished run. Each finding is a line with the evidence and a thing to try."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from valueq.bellman.targets import future_steps
+from valueq.compiled import Array
+from valueq.monitor.aliasing import aliased
+from valueq.monitor.evaluation import Evaluator, RandomQ, Score
+from valueq.monitor.ranges import Ranges
+from valueq.qfunctions import QFunction
+from valueq.spaces import Spaces
+from valueq.transitions import TERMINATED
+
+RANDOM_EPISODES, SURE = 10, 3.0  # The latter is in standard errors.
+# Telling a policy from a random one may take this share of the run's steps.
+TRIAL_SHARE = 0.1
+# A change counts if it is this share of all that the policy has gained over a random one.
+LARGE_CHANGE = 0.25
+LATE, FEWEST_STEPS, MOST_NAMES = 0.8, 1000, 5
+
+
+@dataclass
+class Findings:
+    """`score` is the final evaluation, and `curves` has rows of (step, value) by tag. `best` opens
+    the best-evaluated policy. A run with no environment has neither a score nor an evaluator."""
+
+    spaces: Spaces
+    q: QFunction
+    gamma: float
+    steps: int
+    has_bonus: bool
+    ranges: Ranges
+    curves: dict[str, Array]
+    evaluator: Evaluator | None
+    score: Score | None
+    best: Callable[[], QFunction]
+
+    def all(self) -> list[str]:
+        checks = [self._no_reward, self._runaway_values, self._constant_inputs]
+        if self.score:
+            checks += [self._like_random, self._far_below_best, self._improving, self._aliasing]
+        return [line for check in checks for line in check()]
+
+    @cached_property
+    def against_random(self) -> tuple[Score, Score]:
+        """The policy's score and a random one's, on more episodes until the two are told apart."""
+        assert self.evaluator and self.score
+        evaluator, ours = replace(self.evaluator, max_steps=self.score.max_steps), self.score
+        budget = max(TRIAL_SHARE * self.steps, sum(ours.lengths))
+        episodes = min(RANDOM_EPISODES, len(ours.returns))
+        while True:
+            theirs = evaluator.score(RandomQ(evaluator.spaces, ours.seed), episodes)
+            if episodes > len(ours.returns):
+                ours = evaluator.score(self.q, episodes)
+            budget -= (spent := sum(theirs.lengths) + sum(ours.lengths[:episodes]))
+            is_clear = abs(ours.mean - theirs.mean) >= SURE * _error(ours, theirs)
+            if is_clear or budget < 2 * spent:
+                return ours, theirs
+            episodes = min(4 * episodes, int(episodes * budget / spent))
+
+    @property
+    def gained(self) -> float:
+        ours, theirs = self.against_random
+        return ours.mean - theirs.mean
+
+    def _no_reward(self) -> Iterator[str]:
+        if not self.ranges.rewards.any():
+            yield (
+                f"No reward was ever seen: all {self.ranges.counts[0]:,} steps paid 0. Check the "
+                "reward, or explore further with bonus=rnd."
+            )
+
+    def _like_random(self) -> Iterator[str]:
+        ours, theirs = self.against_random
+        if self.gained > 0 and not self.gained <= 2 * _error(ours, theirs) < math.inf:
+            return
+        yield (
+            f"The policy is no better than random: {ours.mean:.4g} against {theirs.mean:.4g}, over "
+            f"{len(theirs.returns):,} episodes. Try more steps, and check that the actions change "
+            "the reward and that the observation holds what matters."
+        )
+        (lowest, highest), terminations = self.ranges.rewards, self.ranges.counts[1]
+        # In a task that never ends, reaching the limit is no fault.
+        if TERMINATED not in ours.endings and (terminations or lowest == highest):
+            yield (
+                f"Every episode hit the time limit, at {max(ours.lengths):,} steps; in training, "
+                f"{terminations:,} ended before it. If there is a goal to reach, raise "
+                "env.max_episode_steps, or try bonus=rnd."
+            )
+
+    def _runaway_values(self) -> Iterator[str]:
+        if "train/q_mean" not in self.curves or not self.ranges.counts[0]:
+            return
+        value, steps = self.curves["train/q_mean"][-1, 1], future_steps(self.gamma)
+        steps = self.spaces.observations.horizon or (steps if self.gamma < 1 else self.steps)
+        low, high = np.sort([*self.ranges.rewards, 0.0])[[0, -1]] * steps
+        # A bonus adds to Q, and so does a network's first guess where there is no reward.
+        slack = (100 if self.has_bonus else 0.25) * (high - low) or 100 * steps
+        if not low - slack <= value <= high + slack:
+            yield (
+                f"Q is beyond what the rewards allow: its mean is {value:.3g}, and they add up to "
+                f"{low:.3g} at least and {high:.3g} at most. Learning has diverged. Lower algo.lr "
+                "or algo.gamma, or use a target network with a longer target.period."
+            )
+
+    def _constant_inputs(self) -> Iterator[str]:
+        single, columns = self.spaces.single, self.ranges.constant()
+        if len(columns) and self.ranges.counts[0] >= FEWEST_STEPS and single.own_size > 1:
+            names = [
+                f"{self.spaces.column_name(column)} was always {self.ranges.low[column]:g}"
+                for column in columns[:MOST_NAMES]
+            ]
+            more = f", and {len(columns) - len(names)} more" * (len(columns) > len(names))
+            yield (
+                f"An input is constant: {', '.join(names)}{more}. If it should vary, check what "
+                "sets it. If it may vary later, the policy has not learned what to do then."
+            )
+
+    def _far_below_best(self) -> Iterator[str]:
+        assert self.evaluator and self.score
+        step, highest = max(self.curves["eval/return"], key=lambda point: point[1])
+        random = self.against_random[1].mean
+        if highest - self.score.mean > LARGE_CHANGE * (highest - random) > 0:
+            # The best of several short evaluations flatters, so it must show that again.
+            best = self.evaluator.score(self.best(), len(self.score.returns))
+            lost = best - self.score
+            if lost.mean > max(LARGE_CHANGE * (best.mean - random), SURE * lost.error, 0):
+                yield (
+                    f"The final policy is far below the best: {self.score.mean:.4g} against "
+                    f"{best.mean:.4g} at step {step:,.0f}. Use that one, with which=best, or lower "
+                    "algo.lr."
+                )
+
+    def _improving(self) -> Iterator[str]:
+        assert self.score
+        curve, mean = self.curves["eval/return"], self.score.mean
+        earlier = curve[curve[:, 0] <= LATE * self.steps, 1]
+        if len(earlier) < 3 or self.gained <= 0:
+            return
+        noise = float(np.std(self.score.returns)) / math.sqrt(RANDOM_EPISODES)
+        if mean - earlier.max() > max(LARGE_CHANGE * self.gained, noise):
+            yield (
+                f"It was still improving at the end: {mean:.4g}, from at most {earlier.max():.4g} "
+                f"in the first {LATE:.0%} of the run. Go on with: valueq resume RUN "
+                f"steps={2 * self.steps}"
+            )
+
+    def _aliasing(self) -> Iterator[str]:
+        assert self.evaluator
+        if self.evaluator.spaces is not self.spaces:
+            return
+        if found := aliased(self.evaluator, self.q, self.gamma, self.steps):
+            seen, lag = found
+            yield (
+                f"The same observation needs different actions: at {seen}, the better one depends "
+                f"on what was seen {lag} step{'s' * (lag > 1)} before. Add that to the "
+                f"observation, or set env.history={lag + 1}."
+            )
+
+
+def _error(one: Score, other: Score) -> float:
+    return math.hypot(one.error, other.error)

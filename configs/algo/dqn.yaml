@@ -16,7 +16,7 @@ algo:
   lr_schedule: linear
   max_grad_norm: null # clipping mutes the rare large errors at the end of an episode
   batch_size: auto # 128, or 32 with images
-  warmup: ${if_set:${init},auto,1000} # auto is a tenth of the run
+  warmup: 1000
   train_every: auto # from 2 in a short run to 8 in a long one
   gradient_steps: 1
   n_step: 1

@@ -17,5 +17,5 @@ buffer:
 
 # The noise explores. Without it, epsilon-greedy takes over.
 explore:
-  start: ${if_equal:${oc.select:net.noisy},true,0.0,${if_set:${init},0.1,1.0}}
+  start: ${if_equal:${oc.select:net.noisy},true,0.0,1.0}
   final: ${if_equal:${oc.select:net.noisy},true,0.0,0.02}

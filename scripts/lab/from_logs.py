@@ -22,7 +22,7 @@ from valueq.machine import cores
 
 ROOT = Path(__file__).resolve().parents[2]
 RESULTS, PEER = ROOT / "docs/figures/logs.csv", ROOT / ".venv/d3rlpy/bin/python"
-FIRST_SEED = 7000
+FIRST_SEED = 8000
 SYNTHETIC, TRIED = [name for name in TASKS if name != "sepsis"], RULES[:-1]
 
 CASES = [(task, rule) for task in SYNTHETIC for rule in RULES]

@@ -24,7 +24,6 @@ from valueq.config.composing import Composer
 from valueq.envs.making import EnvRecipe
 from valueq.machine import cores
 from valueq.qfunctions import in_batches
-from valueq.run.scoring import score_run
 
 FIGURES = Path(__file__).resolve().parents[2] / "docs" / "figures"
 RESULTS = FIGURES / "suite.csv"
@@ -51,25 +50,30 @@ def applies(agent: str, row: Row) -> bool:
     return row.kind == "flat" or agent not in METHODS
 
 
-def run(agent: str, name: str, seed: int) -> tuple[str, str, int, str, str]:
+def run(agent: str, name: str, seed: int) -> tuple[str, str, int, str, str, str]:
     """Returns one line of the results. Its seconds are the processor's, which other work spares."""
-    row = ROWS[name]
-    episodes = 1 if row.score else row.episodes
-    words = f"{OVERRIDES.get(agent, '')} {row.overrides} seed={seed} eval.episodes=1"
+    row, findings = ROWS[name], []
     with tempfile.TemporaryDirectory() as folder:
-        lines = [*words.split(), "eval.every=0", "threads=1", f"hydra.run.dir={folder}/run"]
+        words = f"{OVERRIDES.get(agent, '')} {row.overrides} seed={seed} threads=1"
+        lines = [*words.split(), f"hydra.run.dir={folder}/run"]
         config = Composer().job(lines).config
         make = partial(EnvRecipe(**config["env"]).factory(seed), 0)
         if agent in PEERS:
+            episodes = 1 if row.score else row.episodes
             preferences, mean, seconds = train_peer(agent, make, config["steps"], seed, episodes)
         else:
             started = time.process_time()
             done = valueq.train(overrides=lines)
-            seconds = time.process_time() - started
-            preferences = partial(in_batches, valueq.load(done.dir).q)
-            mean = score_run(done.dir, episodes, seed + 1).mean
+            seconds, findings = time.process_time() - started, done.result["findings"]
+            preferences, mean = (
+                partial(in_batches, valueq.load(done).q),
+                done.result["eval"]["mean"],
+            )
+            if row.episodes > done.result["eval"]["episodes"]:
+                mean = valueq.evaluate(done, episodes=row.episodes, seed=seed).mean
     score = row.score(make(), preferences) if row.score else mean
-    return agent, name, seed, f"{score:.5g}", f"{seconds:.1f}"
+    found = "; ".join(each.partition(":")[0] for each in findings)
+    return agent, name, seed, f"{score:.5g}", f"{seconds:.1f}", found
 
 
 def train_peer(agent, make, steps, seed, episodes) -> tuple[Preferences, float, float]:

@@ -8,6 +8,7 @@ import pytest
 from faulty import Walk, right
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.numpy import load_file
 from scipy import stats
 
 import valueq
@@ -20,7 +21,9 @@ BRIEF = ["net.hidden=[16]", "algo.warmup=100", "steps=1500", "eval.episodes=5", 
 
 
 def weights(run):
-    return (Path(run) / "policy.safetensors").read_bytes()
+    return b"".join(
+        each.tobytes() for _, each in sorted(load_file(run.dir / "policy.safetensors").items())
+    )
 
 
 @pytest.fixture
@@ -101,7 +104,7 @@ def test_a_rule_may_read_info_keep_state_and_give_any_action():
     assert valueq.evaluate(rule := Counting(), "Taxi-v4", 3).returns == [-200] * 3
     assert rule.resets == 3
     assert valueq.evaluate(lambda obs: [0.123], "Pendulum-v1", 2).lengths == [200, 200]
-    with pytest.raises(valueq.RunError, match="rule's action 7.*step 1 of episode 1"):
+    with pytest.raises(valueq.RunError, match=r"rule's action 7.*step 1 of episode 1"):
         valueq.evaluate(lambda obs: 7, "CartPole-v1")
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from faulty import Walk
 from PIL import Image
+from safetensors.numpy import load_file
 
 import valueq
 from valueq.monitor import chart, findings
@@ -97,7 +98,7 @@ def test_the_summary_says_them_and_they_change_no_weight(cli, monkeypatch):
     assert "\nFinding: An input is constant" in cli(*words, "hydra.run.dir=a")[1]
     monkeypatch.setattr(findings.Findings, "all", lambda self: [])
     assert "Finding" not in cli(*words, "hydra.run.dir=b")[1]
-    assert Path("a/policy.safetensors").read_bytes() == Path("b/policy.safetensors").read_bytes()
+    np.testing.assert_equal(*(load_file(f"{each}/policy.safetensors") for each in "ab"))
 
 
 def test_the_picture_shows_the_greedy_action():

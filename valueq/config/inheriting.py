@@ -14,6 +14,7 @@ _KEPT = {
     "algo": ("gamma",),
     "features": ("bins", "low", "high"),
 }
+FIRST_EPSILON = 0.1
 _OF_THE_POLICY = ("history", "action_bins")
 
 
@@ -41,6 +42,12 @@ def choices(old: dict[str, Any], typed: set[str]) -> dict[str, str]:
 
 def inherit(config: dict[str, Any], old: dict[str, Any], typed: set[str]) -> None:
     """Gives `config` the old run's settings of the environment and of the Q-function's shape."""
+    if not config.get("init"):
+        return
+    # The policy itself plays the warm-up, and then goes on with little exploration.
+    for name, key, value in (("algo", "warmup", "auto"), ("explore", "start", FIRST_EPSILON)):
+        if config.get(name, {}).get(key) and f"{name}.{key}" not in typed:
+            config[name][key] = value
     if not old or not isinstance(env := config.get("env"), dict):
         return
     is_named = typed & {"env", "env.id", "env._target_"}

@@ -104,10 +104,6 @@ class Arena:
         return score
 
 
-def score_run(folder: Path, episodes: int = 100, seed: int = 0) -> Score:
-    return Arena.of(folder, seed=seed).score(open_policy(folder), episodes)
-
-
 def contestant(name: str | os.PathLike[str], trust: Any = False) -> Contestant:
     """Opens `random`, a run's folder, or a function named as in my_module:rule."""
     text = os.fspath(name)

@@ -8,10 +8,10 @@ from contextlib import ExitStack
 import many_parts  # noqa: F401
 import numpy as np
 import probes
+from algorithms import ONLINE
 
 from valueq import trainer
 from valueq.bellman.targets import best_action
-from valueq.config import catalog
 from valueq.config.composing import Composer
 from valueq.run.parts import Parts
 
@@ -38,7 +38,7 @@ try:
 except IndexError:
     pass
 
-for algo in [*catalog.options("algo"), *MORE]:
+for algo in [*ONLINE, *MORE]:
     words = f"env=FrozenLake8x8-v1 steps=200 algo={algo}".split()
     config = Composer().job(words).config
     words += [f"algo.{key}={n}" for key, n in BRIEF.items() if probes.above(config["algo"], key, n)]

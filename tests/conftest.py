@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -26,6 +27,16 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True, scope="session")
 def _workers_take_turns_compiling():
     with watch_compiler(lambda: None):
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _without_waiting():
+    """Spares the tests from waiting for the disk, and from scanning torch's many objects."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
         yield
 
 

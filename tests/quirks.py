@@ -10,11 +10,12 @@ from gymnasium import spaces
 
 def plain_loop(env, policy, episodes, seed, max_steps=10_000):
     """The mean return by the rule in the manual, with nothing of valueq's but the policy."""
-    random.seed(seed)
-    np.random.seed(seed)
     total = 0.0
     for number in range(episodes):
-        observation, info = env.reset(seed=None if number else seed)
+        own = (seed + 1_000_003 * number) % 2**31
+        random.seed(own)
+        np.random.seed(own)
+        observation, info = env.reset(seed=own)
         for step in range(max_steps):
             action = policy.act(observation, info.get("action_mask"), step)
             observation, reward, terminated, truncated, info = env.step(action)

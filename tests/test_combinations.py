@@ -5,6 +5,7 @@ import random
 import gymnasium as gym
 import numpy as np
 import pytest
+from algorithms import ONLINE
 from gymnasium import spaces
 from probes import above
 
@@ -13,7 +14,7 @@ from valueq import RunError, UsageError
 from valueq.config import catalog
 from valueq.config.composing import Composer
 
-ALGOS = list(catalog.options("algo"))
+ALGOS = list(ONLINE)
 GAMMA = 0.5
 # By state and action: the next state, or None at the end, and the reward. The decoy is illegal.
 MOVES = {
@@ -125,7 +126,7 @@ def test_a_valid_combination_finds_the_known_values_and_reports_its_true_score(a
 
     env, total = gym.make("Junction-v0"), 0.0
     for episode in range(12):
-        state, info = env.reset(seed=None if episode else run.result["eval"]["seed"])
+        state, info = env.reset(seed=(run.result["eval"]["seed"] + 1_000_003 * episode) % 2**31)
         ends = [False]
         while not any(ends):
             state, reward, *ends, info = env.step(policy.act(state, info["action_mask"]))

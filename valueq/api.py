@@ -66,7 +66,7 @@ def evaluate(
     """Scores a policy, a run, "random", or any function from an observation to an action.
 
     `env` is as for `train`, and by default a run's own. `overrides` may change it, as in
-    "+env.kwargs.demand=7". Scores with the same `seed` have the same episodes, and can be subtracted.
+    "+env.kwargs.demand=7". Scores with one `seed` have the same episodes, and can be subtracted.
     """
     who = contestant(policy) if isinstance(policy, str | os.PathLike) else policy
     folder = getattr(who, "folder", None)

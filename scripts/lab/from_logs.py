@@ -134,7 +134,7 @@ def tables() -> str:
             lines.append(f"| {task} | {' | '.join(cells)} |")
         lines.append("")
     lines += [
-        "| Rows | Logs | Worst gain | Interval holds the truth | Gains over 0.5 | Of those, shown | False claims |"
+        "| Rows | Logs | Worst gain | Covered | Gains over 0.5 | Of those, shown | False claims |"
     ]
     lines.append("|--:|" + "--:|" * 6)
     for rows in (5000, 50_000, 500_000):

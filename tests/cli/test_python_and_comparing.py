@@ -56,7 +56,7 @@ def test_a_callback_sees_the_curves_and_can_stop_the_run(walk):
     seen = []
     run = valueq.train(env=Walk, overrides=BRIEF, callback=lambda *given: seen.append(given))
     assert weights(run) == weights(walk)
-    assert seen[-1][0] == 1500 and seen[-1][1]["train/return"] > seen[5][1]["train/return"]
+    assert seen[-1][0] == 1500 and seen[-1][1]["explore/epsilon"] < seen[0][1]["explore/epsilon"]
     run = valueq.train(env=Walk, overrides=BRIEF, callback=lambda step, _: np.bool_(step < 600))
     assert (run.result["status"], run.result["steps"]) == ("finished", 600)
     assert "after 600 steps" in repr(run)

@@ -17,11 +17,11 @@ import psutil
 import pytest
 import quirks
 import torch
+from algorithms import ONLINE
 from gymnasium import spaces
 from probes import above
 
 import valueq
-from valueq.config import catalog
 from valueq.config.composing import Composer
 from valueq.envs import textbook
 from valueq.monitor import evaluation
@@ -68,7 +68,7 @@ def said(caplog, monkeypatch):
     return caplog
 
 
-@pytest.mark.parametrize("algo", catalog.options("algo"))
+@pytest.mark.parametrize("algo", ONLINE)
 def test_the_score_is_a_plain_loops_over_the_saved_policy(algo):
     words = [f"algo={algo}", "env=FrozenLake-v1", "+env.kwargs.reward_schedule=[9,-2,-1]"]
     settings = Composer().job(words).config["algo"]

@@ -64,7 +64,7 @@ def test_the_scale_of_rewards_does_not_matter(trained, scale):
 def test_masks_hold_in_acting_targets_and_evaluation(trained, explore):
     parts = trained(f"env=Fork-v0 {QUICK} +env.kwargs.masked=true explore={explore}")
     np.testing.assert_allclose(q_values(parts, 5), [[-0.9, 1]], atol=0.02)
-    assert parts.evaluator.score(parts.learner.estimate(), 3).returns == [1, 1, 1]
+    assert parts.monitor.evaluator.score(parts.learner.estimate(), 3).returns == [1, 1, 1]
 
 
 def test_terminating_at_the_time_limit_does_not_bootstrap(trained):
@@ -141,4 +141,4 @@ def test_schedules_follow_the_clock(build):
 
 def test_the_main_job_solves_cartpole(trained):
     parts = trained("algo=ddqn env=CartPole-v1")
-    assert parts.evaluator.score(parts.learner.estimate(), 20).mean >= 475
+    assert parts.monitor.evaluator.score(parts.learner.estimate(), 20).mean >= 475

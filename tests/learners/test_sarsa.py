@@ -120,7 +120,7 @@ def test_on_the_cliff_sarsa_keeps_off_the_edge_and_earns_more_while_training(bui
         parts = build(f"algo={algo} {common} steps=12000 eval.max_steps=50")
         episodes = whole_episodes(played(parts))[-250:]
         earned[algo] = np.mean([sum(step[2] for step in episode) for episode in episodes])
-        greedy[algo] = parts.evaluator.score(parts.learner.estimate(), 1).mean
+        greedy[algo] = parts.monitor.evaluator.score(parts.learner.estimate(), 1).mean
     assert greedy["q_learning"] == -13 > greedy["expected_sarsa"]
     assert min(earned["sarsa"], earned["expected_sarsa"]) > earned["q_learning"] + 10
 

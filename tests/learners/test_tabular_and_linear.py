@@ -1,3 +1,4 @@
+import algorithms
 import numpy as np
 import pytest
 import torch
@@ -9,7 +10,6 @@ import valueq
 from valueq import trainer
 from valueq.bellman.losses import td_loss, through_targets
 from valueq.bellman.targets import td_targets
-from valueq.config import catalog
 from valueq.monitor.exact import GroundTruth
 from valueq.policy.acting import Policy
 from valueq.qfunctions import features
@@ -272,7 +272,7 @@ def test_features_by_hand():
     assert features.Identity(line).encode(middle)[1].tolist() == [[2, 1]]
 
 
-@pytest.mark.parametrize("algo", catalog.options("algo"))
+@pytest.mark.parametrize("algo", algorithms.ONLINE)
 def test_every_algorithm_runs_through_the_one_loop_and_loads(monkeypatch, algo):
     steps = []
 

@@ -3,11 +3,11 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from algorithms import ONLINE
 from gymnasium import spaces
 from probes import above
 
 from valueq.bellman.softmax import softmax
-from valueq.config import catalog
 from valueq.config.composing import Composer
 from valueq.rewards import RewardSizes
 
@@ -63,7 +63,7 @@ PARTS = [
 ]
 
 
-@pytest.mark.parametrize("algo", [*catalog.options("algo"), *PARTS])
+@pytest.mark.parametrize("algo", [*ONLINE, *PARTS])
 def test_rewards_in_another_unit_give_the_same_policy(trained, algo):
     """Updates begin before the first reward, and the largest rewards come later still."""
     words = f"env=Ring-v0 steps=1200 algo={algo}"

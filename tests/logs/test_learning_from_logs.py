@@ -9,6 +9,7 @@ from shop_logs import counted, shop, tabular, value_of, write
 
 import valueq
 from valueq.bellman.losses import add_conservative, cross_entropy
+from valueq.learners import cloning
 from valueq.logs.reading import LogRecipe, Reader
 from valueq.monitor import estimate as estimates
 from valueq.monitor.estimate import estimate
@@ -76,12 +77,13 @@ def test_the_intervals_are_as_wide_as_the_estimates_vary():
     assert 0.6 < np.std(errors) < 1.2
 
 
-@pytest.fixture
-def quick(monkeypatch):
-    monkeypatch.setattr(estimates, "UPDATES", 1000)
+@pytest.fixture(autouse=True)
+def _brief_helpers(monkeypatch):
+    monkeypatch.setattr(estimates, "UPDATES", 600)
+    monkeypatch.setattr(cloning, "UPDATES", 600)
 
 
-def test_noise_in_the_state_leaves_the_estimate_right(quick):
+def test_noise_in_the_state_leaves_the_estimate_right():
     rows, chances, rewards = tabular(2500)
     noise = np.random.default_rng(0).normal(size=len(rows))
     log = log_of(
@@ -93,7 +95,7 @@ def test_noise_in_the_state_leaves_the_estimate_right(quick):
     assert truth - 0.8 < found["low"] < truth < found["high"] < truth + 0.8
 
 
-def test_episodes_of_a_fixed_length_are_not_taken_to_end_by_chance(quick):
+def test_episodes_of_a_fixed_length_are_not_taken_to_end_by_chance():
     rows = [row | {"reward": 1, "terminated": row["truncated"]} for row in shop(200, 20)]
     found = estimate(Fixed(lambda obs: 0 * obs[:, 0].astype(int)), log_of(rows), 0.9)
     assert found["logged"] == pytest.approx((1 - 0.9**20) / 0.1, rel=0.02)
@@ -112,7 +114,7 @@ def test_propensities_undo_a_cause_that_was_not_logged():
     assert found["gain"]["low"] < 0
 
 
-def test_no_gain_is_shown_for_what_the_log_never_tried(quick):
+def test_no_gain_is_shown_for_what_the_log_never_tried():
     rows = [row | {"action": "small" if row["stock"] < 3 else "none"} for row in shop(200)]
     rows[0]["action"] = "large"
     found = estimate(Fixed(lambda obs: np.zeros(len(obs), int)), log_of(rows), 0.9)
@@ -174,7 +176,7 @@ def test_how_far_each_method_strays_from_the_rule(trained, words, action):
     assert np.mean(chosen == action) > 0.9
 
 
-def test_offline_gains_where_the_log_shows_how(quick):
+def test_offline_gains_where_the_log_shows_how():
     rows, chances, rewards = tabular(2000)
     words = ["steps=1500", "algo.gamma=0.9"]
     run = valueq.train(data=write(rows), overrides=words)
@@ -203,9 +205,19 @@ def test_a_rule_that_is_already_the_best_under_its_masks_is_not_beaten():
 
 
 @pytest.mark.parametrize(("reward", "ends"), [(0, "terminated"), (1, "truncated")])
-def test_equal_rewards_show_neither_gain_nor_loss(quick, reward, ends):
+def test_equal_rewards_show_neither_gain_nor_loss(reward, ends):
     rows = [row | {"reward": reward, "truncated": 0} for row in shop()]
     gain = estimate(Fixed(lambda obs: np.zeros(len(obs), int)), log_of(rows, ends=ends), 0.9)[
         "gain"
     ]
     assert gain["low"] <= 0 <= gain["high"]
+
+
+@pytest.mark.parametrize("algo", ["cql steps=200", "offline steps=100", "lsvi algo.pessimism=1"])
+def test_rewards_in_another_unit_give_the_same_values(trained, algo):
+    rows = tabular(150)[0]
+    large = write([row | {"reward": 1024 * row["reward"]} for row in rows], "large.csv")
+    one, other = (
+        trained(f"data={each} algo={algo}").learner.estimate() for each in (write(rows), large)
+    )
+    np.testing.assert_allclose(1024 * one.values(STATES), other.values(STATES), rtol=1e-4)

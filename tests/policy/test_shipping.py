@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 import valueq
+from valueq.monitor.evaluation import Score
 from valueq.policy import deployed
-from valueq.run.scoring import interval
 
 DEEP = "steps=400 algo.warmup=200 algo.batch_size=16 net.hidden=[24,24]"
 BODY = "+net.body._target_=probes.Normalized"
@@ -125,7 +125,7 @@ def test_eval_gives_an_interval_around_the_known_value(cli):
     low, high = map(float, re.search(r"2000 episodes, 95% interval (\S+) to (\S+)", out).groups())
     assert status == 0
     assert low < 0.4 < high < low + 0.05
-    assert interval([1, 2, 3]) == pytest.approx(
+    assert Score(0, 1, [1, 2, 3]).interval == pytest.approx(
         (2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5), abs=1e-3
     )
 

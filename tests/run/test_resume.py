@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from algorithms import ONLINE
 from probes import above
 from safetensors.numpy import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import valueq
 from valueq import storage
-from valueq.config import catalog
 from valueq.config.composing import Composer
 from valueq.run import folder, training
 from valueq.run.process import Interrupted
@@ -60,7 +60,7 @@ def assert_resumes_exactly(words, step=500):
     assert resumed.result.get("explore") == pytest.approx(whole.result.get("explore"))
 
 
-@pytest.mark.parametrize("algo", catalog.options("algo"))
+@pytest.mark.parametrize("algo", ONLINE)
 def test_every_algorithm_resumes_exactly(algo):
     settings = config_of(f"algo={algo} env=FrozenLake-v1")["algo"]
     words = f"algo={algo} env=FrozenLake-v1 {DEEP if settings.get('warmup') else ''}"
@@ -116,7 +116,7 @@ def test_curves_go_on_without_stale_points_after_a_kill(monkeypatch):
             raise SystemExit
 
     with pytest.raises(SystemExit):
-        training.run(config, Path("killed"), die)
+        training.run(config, Path("killed"), training.Hooks(die))
     training.resume(Path("killed"))
     assert contents("killed") == contents("whole")
     for tag in ("explore/epsilon", "train/td_error"):

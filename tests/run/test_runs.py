@@ -80,7 +80,7 @@ def test_a_loaded_policy_speaks_the_environments_language():
 def test_the_best_policy_is_the_one_that_scored_best(build):
     run = train("steps=3000", "eval.every=300", "algo.lr=0.05")
     scores = [point.value for point in events(run.dir).Scalars("eval/return")]
-    evaluator = build("seed=0").evaluator
+    evaluator = build("seed=0").monitor.evaluator
     best, final = (valueq.load(run.dir, which).q for which in ("best", "final"))
     assert evaluator.score(best, 3).mean == pytest.approx(max(scores))
     assert evaluator.score(final, 3).mean == run.result["eval"]["mean"]

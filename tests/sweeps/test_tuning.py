@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import optuna
 import pytest
 import yaml
+from algorithms import ONLINE
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from valueq.config import catalog
 from valueq.sweeps.tasks import Outcome, Task
 from valueq.sweeps.tuning import request, space
 from valueq.sweeps.tuning.trials import Trials
@@ -102,7 +102,7 @@ def test_ranges_become_distributions():
 
 @pytest.mark.parametrize(
     "algo",
-    sorted(set(catalog.options("algo")) - {"value_iteration", "policy_iteration", "fitted_vi"}),
+    sorted(set(ONLINE) - {"value_iteration", "policy_iteration", "fitted_vi"}),
 )
 def test_every_default_range_is_valid_at_both_ends(build, algo):
     fixed = f"algo={algo} env=FrozenLake-v1"

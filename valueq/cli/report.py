@@ -78,6 +78,8 @@ def _report(folders: list[Path], out: Path, options: Options) -> None:
     display.table(*main_table)
     for note in table.notes(rows):
         print(note)
+    if troubled := sum(bool(run.result.get("findings")) for each in groups for run in each.runs):
+        print(f"Runs with findings, which the page lists: {troubled}.")
     if scores:
         display.table(*across)
 

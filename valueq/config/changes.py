@@ -21,7 +21,7 @@ def defaults() -> dict[str, Any]:
 
 
 def applied(stored: dict[str, Any], lines: Sequence[str]) -> dict[str, Any]:
-    """Returns the config with these overrides. With `env=`, that environment's settings come too."""
+    """Returns the config with these overrides. `env=` brings that environment's settings."""
     config = copy.deepcopy(stored)
     for override in sorted(
         overrides.parse(map(overrides.tidy, lines)), key=lambda each: each.key_or_group != "env"

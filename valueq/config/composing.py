@@ -189,16 +189,13 @@ def _log_lines(tree: DictConfig, typed: set[str]) -> list[str]:
     if "choices" in tree or not OmegaConf.select(tree, "data.file"):
         return []
     chosen = tree.hydra.runtime.choices
-    instead = {
-        "source": ("rollout", "log"),
-        "algo": ("auto", "offline"),
-        "env": (_DEFAULT_ENV, _NO_ENV),
-        "tuned": (f"{chosen.get('algo')}/{chosen.get('env')}", "none"),
-    }
+    entries = (each for each in catalog.content(catalog.PRIMARY)["defaults"] if each != "_self_")
+    usual = {group.split()[-1]: name for each in entries for group, name in each.items()}
+    usual["tuned"] = f"{chosen.get('algo')}/{chosen.get('env')}"
     return [
         f"{group}={name}"
-        for group, (default, name) in instead.items()
-        if group not in typed and chosen.get(group) == default
+        for group, name in catalog.content("with_data").items()
+        if group not in typed and chosen.get(group) == usual[group]
     ]
 
 

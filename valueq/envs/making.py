@@ -51,8 +51,8 @@ class EnvRecipe:
             return EnvSpec("Own", self.maker)
         if self.unnamed:
             raise UsageError(
-                f"This run was given {self.id} as a Python object, so it cannot be rebuilt by name. "
-                "Give it again: add env=my_module:MyEnv to the command, or env=MyEnv to the call."
+                f"This run was given {self.id} as a Python object, so it cannot be rebuilt by "
+                "name. Give it again: env=my_module:MyEnv in a command, or env=MyEnv in a call."
             )
         if self._target_:
             return EnvSpec("Own", locate("env", self._target_))

@@ -148,7 +148,7 @@ def _next_values(
 
 
 def _caused_by_action(columns: dict[str, Array], rows: Rows) -> Iterator[tuple[str, str]]:
-    """Yields each column that, beside at most one other, tells an action that was left to chance."""
+    """Yields each column that, beside one other, tells an action that was left to chance."""
     if rows.chance >= 1 or len(columns) > MOST_PAIRED:
         return
     codes = {name: np.unique(each, return_inverse=True)[1] for name, each in columns.items()}

@@ -71,8 +71,8 @@ class LogRecipe:
                 roles[role] = name
             if role in needed and role not in roles:
                 raise UsageError(
-                    f"{table.title} has no column {'left for the ' * bool(name)}{role}. Name it with data.{role}=NAME, from "
-                    f"among {', '.join(table.names[:30])}."
+                    f"{table.title} has no column {'left for the ' * bool(name)}{role}. Name it "
+                    f"with data.{role}=NAME, from among {', '.join(table.names[:30])}."
                 )
         return roles
 

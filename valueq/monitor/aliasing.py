@@ -64,7 +64,7 @@ def aliased(evaluator: Evaluator, q: QFunction, gamma: float, steps: int) -> tup
 
 
 def _reversal(state: Array, past: Array, action: Array, target: Array) -> int | None:
-    """Returns a state where one action surely beats another after some past, and not after another."""
+    """Returns a state where an action surely wins after one past, and loses after another."""
     for each in np.flatnonzero(np.bincount(state) >= 4 * FEWEST_VISITS):
         here = state == each
         (_, row), (_, column) = (np.unique(x[here], return_inverse=True) for x in (past, action))

@@ -14,7 +14,7 @@ from valueq.monitor.ranges import FOLLOWED_COLUMNS, Ranges
 from valueq.qfunctions import QFunction, in_batches
 from valueq.spaces import Spaces
 
-SIDE, LEFT, TOP, GAP, BELOW, LEGEND = 320, 70, 34, 90, 62, 170
+SIDE, LEFT, TOP, GAP, BELOW, LEGEND = 320, 96, 34, 112, 62, 170
 POINTS, MOST_EXACT, LONGEST_LABEL = 64, 320, 20
 # Paul Tol's bright and muted colours, which suit colour-blind readers.
 PALETTE = ("4477aa", "ee6677", "228833", "ccbb44", "66ccee", "aa3377", "bbbbbb", "332288", "ee7733")

@@ -59,7 +59,7 @@ class Score:
 
     def __repr__(self) -> str:
         low, high = self.interval
-        return f"Score(mean={self.mean:.6g}, interval=({low:.6g}, {high:.6g}), episodes={len(self.returns)})"
+        return f"Score(mean={self.mean:.6g}, interval=({low:.6g}, {high:.6g}))"
 
     def __sub__(self, other: "Score") -> "Score":
         """Returns the difference in each episode, whose interval is that of a paired comparison."""

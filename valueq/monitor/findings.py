@@ -1,4 +1,4 @@
-"""What is wrong with a finished run. Each finding is a line with the evidence and a thing to try."""
+"""What is wrong with a finished run. A finding is a line with evidence and a thing to try."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ from valueq.qfunctions import QFunction
 from valueq.spaces import Spaces
 from valueq.transitions import TERMINATED
 
-RANDOM_EPISODES, SURE = 10, 3.0  # The latter is in standard errors.
+RANDOM_EPISODES, PERIODIC_EPISODES, SURE = 20, 10, 3.0  # The last is in standard errors.
 # Telling a policy from a random one may take this share of the run's steps.
 TRIAL_SHARE = 0.1
 # A change counts if it is this share of all that the policy has gained over a random one.
@@ -142,7 +142,7 @@ class Findings:
         earlier = curve[curve[:, 0] <= LATE * self.steps, 1]
         if len(earlier) < 3 or self.gained <= 0:
             return
-        noise = float(np.std(self.score.returns)) / math.sqrt(RANDOM_EPISODES)
+        noise = float(np.std(self.score.returns)) / math.sqrt(PERIODIC_EPISODES)
         if mean - earlier.max() > max(LARGE_CHANGE * self.gained, noise):
             yield (
                 f"It was still improving at the end: {mean:.4g}, from at most {earlier.max():.4g} "

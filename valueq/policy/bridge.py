@@ -57,7 +57,7 @@ class Bridge:
             cells[:] = np.vectorize(lambda cell, known=indexes: known.get(folded(cell), -1))(cells)
             if cells.min() < 0:
                 raise RunError(
-                    f"the environment gave a class that the log's {self.table.column_name(column)} lacks"
+                    f"the log lacks a class of {self.table.column_name(column)} that has come"
                 )
         to_indexes(rows, self.table.single)
         components = self.env.actions.components

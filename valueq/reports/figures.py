@@ -15,7 +15,7 @@ from valueq.reports import statistics
 from valueq.reports.gathering import CURVES, PACES, Finished, Group
 from valueq.reports.options import Options
 
-LEGEND_WIDTH, TITLE_WIDTH, MOST_PANELS = 60, 100, 3
+LEGEND_WIDTH, TITLE_WIDTH = 60, 100
 # More curves than this cannot be told apart, so they go on in a further figure.
 STYLES = [(f"C{colour}", line) for line in ("-", "--") for colour in range(10)][:12]
 _PLAIN_TEXT: Any = {"text.parse_math": False}
@@ -58,14 +58,18 @@ def _curves(env: str, groups: list[Group], options: Options) -> Figure:
     figure.suptitle(textwrap.fill(env, TITLE_WIDTH))
     runs = [run for group in groups for run in group.runs]
     logged = {tag for run in runs for tag, curve in run.curves.items() if len(curve) > 1}
+    logged -= {"train/loss"} if "train/td_error" in logged else set()
     tags = [options.metric] if options.metric else [tag for tag in CURVES if tag in logged]
-    tags, lines = tags[:MOST_PANELS] or [*CURVES][:1], {}
+    tags, lines = tags or [*CURVES][:1], {}
     for axes, tag in zip(figure.subplots(1, len(tags), squeeze=False)[0], tags, strict=True):
         for group, (colour, dashes) in zip(groups, STYLES, strict=False):
             if curves := [_along(run, tag, options) for run in group.runs if tag in run.curves]:
                 x, mean, low, high = statistics.band(curves)
-                style = {"color": colour, "linestyle": dashes, "marker": "o" * (x[0] == x[-1])}
-                (lines[f"{group.label} (n={len(group.runs)})"],) = axes.plot(x, mean, **style)
+                label, marker = f"{group.label} (n={len(group.runs)})", "o" if x[0] == x[-1] else ""
+                (lines[label],) = axes.plot(x, mean, color=colour, linestyle=dashes, marker=marker)
+                # The band of two seeds can be so wide that it would flatten every curve.
+                seen = np.concatenate(curves)[:, 1]
+                low, high = np.clip([low, high], seen.min(), seen.max())
                 axes.fill_between(x, low, high, color=colour, alpha=0.12, linewidth=0)
         levels = [run.result["random_return"] for run in runs if "random_return" in run.result]
         if levels and tag.endswith("/return"):

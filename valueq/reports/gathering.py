@@ -65,7 +65,6 @@ class Group:
         counts = {
             "had evaluations cut": sum(bool(each and each.get("cut")) for each in scores),
             "are estimated from the log, and discounted": scores.count(None),
-            "have findings": sum(bool(run.result.get("findings")) for run in self.runs),
             "did not converge": sum(run.result.get("converged") is False for run in self.runs),
         }
         return "; ".join(f"{n} of {len(self.runs)} {what}" for what, n in counts.items() if n)

@@ -20,7 +20,7 @@ body { overflow-wrap: anywhere } img { max-width: 100% } pre { white-space: pre-
 table { border-collapse: collapse } summary { cursor: pointer; margin: .4em 0 }
 td, th { padding: .3em .8em; border-bottom: 1px solid #ddd; text-align: right }
 td:first-child, th:first-child { text-align: left } td:nth-child(n+3) { white-space: nowrap }
-th, td:nth-child(2) { overflow-wrap: break-word }
+th { overflow-wrap: break-word } td:nth-child(2) { min-width: 9em }
 .finding { border-left: 4px solid #c60; padding-left: .6em }
 </style>"""
 
@@ -51,7 +51,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def image(path: Path, alt: str) -> str:
-    return f'<img alt="{alt}" src="data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}">'
+    data = base64.b64encode(path.read_bytes()).decode()
+    return f'<img alt="{alt}" src="data:image/png;base64,{data}">'
 
 
 def one_run(run: Finished, title: str, curves: list[Path]) -> Iterator[str]:

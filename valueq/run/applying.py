@@ -53,8 +53,8 @@ def estimate_run(run: Path, data: dict[str, Any], which: Any, trust: Any) -> dic
     test = _unseen(run, rows)
     if len(test.moves) < FEWEST_TRANSITIONS:
         raise UsageError(
-            f"The log has {len(test.moves)} transitions that the policy did not learn from, which is "
-            "too few for an estimate. Give newer episodes, or see the run's result.json."
+            f"The log has {len(test.moves)} transitions that the policy did not learn from, too "
+            "few for an estimate. Give newer episodes, or see the run's result.json."
         )
     return estimate(policy.q, test, gamma)
 

@@ -149,7 +149,7 @@ class Parts:
         return evaluator_in(env, self.recipe, self.spaces, seed, self.eval.max_steps)
 
     def start(self) -> Start | None:
-        """Opens the policy that `init` names. Raises UsageError if this run cannot start from it."""
+        """Opens the policy that `init` names. Raises UsageError if it does not suit."""
         if not (init := self.config.get("init")):
             return None
         if self.data or type(self.learner).start_from is Learner.start_from:

@@ -57,7 +57,7 @@ class Schema:
             to_indexes(row, observations)
 
     def rows_of(self, table: Any, observations: Observations) -> tuple[Array, Array]:
-        """Returns the rows and the masks for a DataFrame, a dict of columns, or a sequence of rows."""
+        """Returns rows and masks for a DataFrame, a dict of columns, or a sequence of rows."""
         if not hasattr(table, "keys"):
             rows = observations.zeros(len(table))
             for given, row in zip(table, rows, strict=True):

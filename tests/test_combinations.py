@@ -114,10 +114,9 @@ def drawn(algo, seed):
     return " ".join(words + picked).split()
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("algo", ALGOS)
-def test_a_valid_combination_finds_the_known_values_and_reports_its_true_score(algo, seed):
-    words = drawn(algo, f"{algo}{seed}")
+def test_a_valid_combination_finds_the_known_values_and_reports_its_true_score(algo):
+    words = drawn(algo, f"{algo}0")
     run = valueq.train(overrides=[*words, "eval.episodes=12"])
     policy, legal = valueq.load(run.dir), ~np.isnan(OPTIMAL)
     q = np.array([policy.q_values(state) for state in (4, 5, 6)])

@@ -39,7 +39,15 @@ def follow(page, cli):
 
 
 @pytest.mark.parametrize(
-    "page", ["actions-and-memory.md", "coming-from.md", "logs.md", "resuming.md", "sweeps.md"]
+    "page",
+    [
+        "actions-and-memory.md",
+        "coming-from.md",
+        "compiled-environments.md",
+        "logs.md",
+        "resuming.md",
+        "sweeps.md",
+    ],
 )
 def test_the_examples_run(cli, page):
     follow(page, cli)

@@ -40,6 +40,7 @@ _NAMES_BY_MODULE = {
     "learners.tabular": "TabularQ",
     "learners.target_updates": "TargetUpdate Hard Polyak",
     "learners.twin": "TwinQ",
+    "envs.compiled": "CompiledEnv",
     "explore.bonuses": "Novelty",
     "explore.bonuses.counts": "Count PseudoCount",
     "explore.bonuses.prediction": "RND ICM",

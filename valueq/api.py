@@ -9,11 +9,11 @@ from typing import Any
 
 from valueq.config.composing import Composer
 from valueq.config.overrides import quoted, tidy
-from valueq.envs.making import Maker, import_path, maker_of
+from valueq.envs.making import Maker, described, import_path, maker_of
 from valueq.errors import UsageError
 from valueq.monitor.evaluation import Score
 from valueq.run import training
-from valueq.run.folder import DATA, Run, require_unused
+from valueq.run.folder import CONFIG, DATA, Run, require_unused
 from valueq.run.process import environment_variables
 from valueq.run.scoring import Arena, contestant
 from valueq.run.summary import number
@@ -38,6 +38,8 @@ def train(
     `callback(step, figures)` gets the latest value of each curve, and may return False to stop.
     Raises UsageError for a mistake in the arguments, and RunError for a failure in training.
     """
+    if not isinstance(algo, str | None):
+        raise UsageError(f"algo is a name, not {algo!r}. Give an environment as env=.")
     is_table = data is not None and not isinstance(data, str | os.PathLike)
     chosen = {"algo": algo, "data": DATA if is_table else data, "init": init}
     lines = [f"{key}={quoted(os.fspath(name))}" for key, name in chosen.items() if name is not None]
@@ -65,11 +67,13 @@ def evaluate(
 ) -> Score:
     """Scores a policy, a run, "random", or any function from an observation to an action.
 
-    `env` is as for `train`, and by default a run's own. `overrides` may change it, as in
+    `env` is as for `train`, or a run; by default it is the policy's. `overrides` change it, as in
     "+env.kwargs.demand=7". Scores with one `seed` have the same episodes, and can be subtracted.
     """
     who = contestant(policy) if isinstance(policy, str | os.PathLike) else policy
     folder = getattr(who, "folder", None)
+    if isinstance(env, str | os.PathLike) and Path(env, CONFIG).is_file():
+        folder, env = Path(env), None
     if env is None and folder is None:
         raise UsageError("Give the environment to play in, with env=.")
     naming, maker = _named(env)
@@ -84,8 +88,9 @@ def _named(env: Any) -> tuple[list[str], Maker | None]:
     maker = maker_of(env)
     if path := import_path(env):
         return [f"env.id={quoted(path)}", "env=own"], maker
-    name = getattr(env, "__name__", None) or type(getattr(env, "unwrapped", env)).__name__
-    return [f"env.id={quoted(name.strip('<>'))}", "env=own", "+env.unnamed=true"], maker
+    text = described(env)
+    name, unnamed = quoted(text.partition("(")[0]), quoted(text.replace("$", ""))
+    return [f"env.id={name}", "env=own", f"+env.unnamed={unnamed}"], maker
 
 
 def _tidied(overrides: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """The measures that are not a deep peer's training. Each prints one figure."""
 
+import functools
 import json
 import shutil
 import subprocess
@@ -62,6 +63,43 @@ def acting(who: str) -> float:
     return timeit.timeit(call, number=20_000) / 20_000 * 1e6
 
 
+def acting_in_bulk(who: str, width: str) -> float:
+    """Milliseconds for 10,000 CartPole actions, or for the network's matrix products alone."""
+    rows, sizes = np.random.default_rng(0).normal(size=(10_000, 4)).astype(np.float32), int(width)
+    if who == "valueq":
+        import valueq
+
+        words = ["steps=1100", f"net.hidden=[{width},{width}]", "eval.episodes=1"]
+        policy = valueq.load(valueq.train(overrides=words))
+        call = lambda: policy.act_batch(rows)  # noqa: E731
+    else:
+        weights = [np.ones(shape, np.float32) for shape in ((4, sizes), (sizes, sizes), (sizes, 3))]
+        call = lambda: functools.reduce(np.matmul, weights, rows)  # noqa: E731
+    call()
+    return timeit.timeit(call, number=50) / 50 * 1e3
+
+
+def findings() -> float:
+    """Seconds that the main job spends on following ranges, and on its findings."""
+    import valueq
+    from valueq.monitor.monitor import Monitor
+    from valueq.monitor.ranges import Ranges
+
+    seconds = []
+
+    def timed(method):
+        def call(*arguments):
+            started, result = time.perf_counter(), method(*arguments)
+            seconds.append(time.perf_counter() - started)
+            return result
+
+        return call
+
+    Monitor._review, Ranges.watch = timed(Monitor._review), timed(Ranges.watch)
+    valueq.train("ddqn", "CartPole-v1")
+    return sum(seconds)
+
+
 def peak_memory(*overrides: str) -> float:
     """Gigabytes at the peak of a whole run."""
     import resource
@@ -110,5 +148,14 @@ def report(runs: str) -> float:
 
 
 if __name__ == "__main__":
-    measures = (quantecon, bare, acting, peak_memory, replay_memory, report)
+    measures = (
+        quantecon,
+        bare,
+        acting,
+        acting_in_bulk,
+        findings,
+        peak_memory,
+        replay_memory,
+        report,
+    )
     print({each.__name__: each for each in measures}[sys.argv[1]](*sys.argv[2:]))

@@ -59,6 +59,8 @@ def logs(*arguments: str) -> Measure:
 
 
 PLAIN = ("algo=ddqn", "tuned=none", "eval.every=0", "eval.episodes=1")
+SHELF = ("algo=q_learning", "env=shelf:LostSales", "eval.every=0", "eval.episodes=1")
+PQN_MILLION = ("algo=pqn", "steps=1e6", "eval.every=0", "eval.episodes=1")
 PRIORITIZED = ("algo=ddqn", "buffer=prioritized", "target=polyak")
 RAINBOW = ("algo=rainbow", "loss=categorical")
 MAIN_JOB = command("train", "algo=ddqn", "env=CartPole-v1")
@@ -90,6 +92,27 @@ ROWS = {
     "pong": same_work("pong", "SB3"),
     "main-job": Row(MAIN_JOB, "SB3", whole_script("peers.py", "sb3", "wide")),
     "act": Row(other("acting", "valueq"), "SB3", other("acting", "sb3"), unit="us"),
+    **{
+        f"act-batch-{width}": Row(
+            other("acting_in_bulk", "valueq", width),
+            "products",
+            other("acting_in_bulk", "numpy", width),
+            unit="ms",
+        )
+        for width in ("128", "512")
+    },
+    "compiled-table": Row(
+        loop(*SHELF, "env.num_envs=256", "steps=1e7"),
+        "uncompiled, a hundredth",
+        loop(*SHELF, "env.vector=sync", "steps=1e5"),
+    ),
+    **{
+        f"compiled-{name}": Row(
+            loop(*PQN_MILLION, f"env=valueq/{env}"), "Gymnasium's", loop(*PQN_MILLION, f"env={env}")
+        )
+        for name, env in (("acrobot", "Acrobot-v1"), ("car", "MountainCar-v0"))
+    },
+    "findings": Row(other("findings"), "main job", MAIN_JOB),
     "value-iteration": planning("value_iteration", "algo=value_iteration"),
     "modified-pi": planning("modified_policy_iteration", "algo=policy_iteration", "algo.sweeps=20"),
     "q-learning": tabular("FrozenLake-v1"),

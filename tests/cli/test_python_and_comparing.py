@@ -178,3 +178,17 @@ def test_act_batch_names_a_bad_row(walk):
         policy.act_batch(np.zeros((2, 2)), [[1, 0], [0, 0]])
     with pytest.raises(ValueError, match="shape"):
         policy.act_batch([0.0, 0.5])
+
+
+def test_a_runs_settings_hold_however_its_environment_is_named(cli):
+    class Right:
+        def __call__(self, observation, info=None):
+            return int(info is not None)
+
+    brief = [*BRIEF, "steps=110"]
+    run = valueq.train(env=Walk, overrides=[*brief, "+env.kwargs.cost=3"])
+    assert valueq.evaluate(run).returns == valueq.evaluate(run, env=Walk).returns
+    assert valueq.evaluate(Right, env=run).mean == -18
+    for cost in (1, 2):
+        valueq.train(env=Walk(cost=cost), overrides=[*brief, f"hydra.run.dir=runs/{cost}"])
+    assert "env.unnamed=Walk(length=6, cost=2" in cli("report", "runs")[1]

@@ -247,9 +247,9 @@ def test_what_cannot_work_is_refused_with_what_would(cli, words, told):
     assert told in err
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if "control" not in BUILT_IN[name][0]])
 def test_each_built_in_steps_as_its_model_says(name):
-    env, rng = gym.make(f"valueq/{name}-v0"), np.random.default_rng(0)
+    env, rng = gym.make(f"valueq/{name}"), np.random.default_rng(0)
     mdp, surprises = model_of(env), []
     bare, _ = env.unwrapped, env.reset(seed=0)
     for _ in range(2000):

@@ -14,8 +14,10 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 import valueq
 from valueq.monitor import records
 from valueq.monitor.board import Board, read_curves
-from valueq.reports import statistics
+from valueq.reports import figures, statistics
+from valueq.reports.gathering import Finished
 from valueq.reports.labels import settings_of
+from valueq.reports.options import Options
 
 NASTY = "=1+1<script>$\\x{$"
 
@@ -205,3 +207,63 @@ def test_records_are_framed_as_tensorboard_frames_them():
 def test_an_environments_own_argument_called_choices_keeps_its_full_name():
     config = {"choices": {"algo": "dqn"}, "env": {"kwargs": {"choices": {"seed": 3}}}}
     assert settings_of(config) == {"algo": "dqn", "env.kwargs.choices.seed": 3}
+
+
+def summary(cli, *words):
+    status, out, err = cli("report", "runs", *words)
+    assert status == 0, err
+    with Path("runs/report/summary.csv").open() as file:
+        return list(csv.DictReader(file)), out
+
+
+def test_the_baseline_the_metric_and_the_axes_can_be_chosen(cli):
+    runs = [train(str(power), f"algo.lr_power={power} log_every=30") for power in (0.5, 1)]
+    rows, _ = summary(
+        cli, "baseline=algo.lr_power=1", "metric=train/td_error", "xlim=0,9", "ylim=0,"
+    )
+    assert [row["baseline"] for row in rows] == ["algo.lr_power=1"] * 2
+    last = [read_curves(run.dir)["train/td_error"][-1, 1] for run in runs]
+    assert [float(row["mean"]) for row in rows] == last
+    for word, message in (
+        ("baseline=dqn", "The groups are: algo.lr_power=0.5"),
+        ("metric=train/td_eror", "Did you mean train/td_error"),
+        ("x=hours", "steps or episodes or seconds"),
+        ("smooth=1", "from 0 up to 1"),
+    ):
+        status, _, err = cli("report", "runs", word)
+        assert status == 2 and message in err, err
+
+
+def test_the_other_axes_and_smoothing():
+    curves = {
+        "train/return": np.array([[10, 4.0], [30, 1.0]]),
+        "train/episode_length": np.array([[10, 5.0], [30, 4.0]]),
+        "time/steps_per_second": np.array([[10, 20.0], [30, 10.0]]),
+    }
+    along = functools.partial(figures._along, Finished(Path(), {}, {}, curves, 0), "train/return")
+    assert along(Options(x="episodes")).tolist() == [[2, 4], [7, 1]]
+    assert along(Options(x="seconds", smooth=0.5)).tolist() == [[0.5, 4], [2.5, (1 + 4 / 2) / 1.5]]
+
+
+def test_scores_are_normalised_across_environments(cli):
+    for env, random, scores in (("FrozenLake-v1", 1, (3, 5)), ("CliffWalking-v1", -10, (-2, -8))):
+        for power, score in zip((0.5, 1), scores, strict=True):
+            run = train(f"{env}{power}", f"env={env} algo.lr_power={power} eval.max_steps=5")
+            rewrite(
+                run.dir / "result.json",
+                eval={"mean": score},
+                random_return=random,
+                findings=[NASTY],
+            )
+    lines = [line.split() for line in summary(cli)[1].splitlines()[-3:-1]]
+    assert [line[3] for line in lines] == [f"{(0.5 + 1) / 2:.2f}", f"{(1 + 0.25) / 2:.2f}"]
+    page = Path("runs/report/report.html").read_text()
+    assert page.count("&lt;script&gt;") == 4 and "<script>" not in page
+    assert page.count("<img") == 1 + 2 + 4  # The profile, the curves, and each run's picture.
+
+
+def test_one_run_gets_a_page_of_its_own(cli):
+    train("only", "")
+    summary(cli)
+    page = Path("runs/report/report.html").read_text()
+    assert "<h1>q_learning on FrozenLake-v1</h1>" in page and "lr_power: 0.6" in page

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from faulty import Walk
 
@@ -80,3 +81,11 @@ def test_what_differs_is_named(words, message):
     old = train(f"env=faulty:Walk {BRIEF} steps=110")
     with pytest.raises(valueq.UsageError, match=message):
         train(f"init={old.dir} {words}")
+
+
+def test_a_table_of_bins_starts_with_the_very_policy():
+    old = train("env=MountainCar-v0 algo=q_learning steps=3000 eval.episodes=1")
+    new = train(f"init={old.dir} steps=1 eval.episodes=1")
+    states = np.random.default_rng(0).uniform([-1.2, -0.07], [0.6, 0.07], (500, 2))
+    before, after = (valueq.load(run, "best" if run is new else "final") for run in (old, new))
+    assert np.mean(before.act_batch(states) == after.act_batch(states)) > 0.99

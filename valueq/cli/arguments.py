@@ -38,11 +38,16 @@ def settings(lines: list[str], *known: str) -> dict[str, Any]:
             raise UsageError(
                 f"Cannot use {line}. This command takes {listed}.{suggestion(key, known)}"
             )
-        given[key] = text
-        for number in () if key in ("out", "video", "against", "env") else (float, int):
-            with suppress(ValueError):
-                given[key] = number(text)
+        given[key] = text if key in ("out", "video", "against", "env") else as_number(text)
     return given
+
+
+def as_number(text: str) -> Any:
+    """Returns the number that the text spells, or else the text."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def path(given: dict[str, Any], key: str) -> Path:

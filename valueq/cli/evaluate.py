@@ -68,7 +68,7 @@ def _play(run: Path, lines: list[str]) -> None:
     scores = {name: arena.score(other, episodes) for name, other in others.items()}
     for name, theirs in scores.items():
         print(f"Against {name}, whose return is {number(theirs.mean)}: {_verdict(score - theirs)}")
-    if keys := dict.fromkeys(key for row in score.info for key in list(row)[::3]):
+    if keys := dict.fromkeys(key for row in score.info for key in row):
         _tabulate(list(keys), {"this run": score, **scores})
     if out:
         write_csv(out, _rows(score, scores))
@@ -110,12 +110,13 @@ def _verdict(gain: "Score") -> str:
 def _tabulate(keys: list[str], scores: dict[str, "Score"]) -> None:
     from valueq.cli.display import table
 
-    def mean(score: "Score", key: str) -> str:
-        values = [row[key] for row in score.info if key in row]
-        return number(fmean(values)) if values else ""
+    def cells(score: "Score", key: str) -> list[str]:
+        given = [row[key] for row in score.info if key in row]
+        total = sum(each.total for each in given) / len(score.info)
+        return [number(fmean(each.mean for each in given)) if given else "", number(total)]
 
-    rows = [[key, *(mean(each, key) for each in scores.values())] for key in keys]
-    table(["info, mean per step", *scores], rows)
+    rows = [[f"{key}, {name}", *cells(each, key)] for key in keys for name, each in scores.items()]
+    table(["info", "mean", "total per episode"], rows)
 
 
 def _rows(score: "Score", others: dict[str, "Score"]) -> list[dict[str, Any]]:
@@ -127,5 +128,10 @@ def _rows(score: "Score", others: dict[str, "Score"]) -> list[dict[str, Any]]:
             "length": score.lengths[episode],
         }
         own |= {f"return of {name}": each.returns[episode] for name, each in others.items()}
-        rows.append(own | {f"info/{k}" if k in own else k: value for k, value in figures.items()})
+        for key, figure in figures.items():
+            own[f"info/{key}" if key in own else key] = figure.mean
+        for key, figure in figures.items():
+            for name, value in ((f"{key}_total", figure.total), (f"{key}_last", figure.last)):
+                own[f"{name} (derived)" if name in own else name] = value
+        rows.append(own)
     return rows

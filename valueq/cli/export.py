@@ -18,13 +18,13 @@ def main(arguments: list[str]) -> None:
     given = settings(options.settings, "which", "trust")
 
     from valueq.policy.export import export
-    from valueq.run.scoring import open_policy, wrappers_of
+    from valueq.run.scoring import open_policy, wrapper_names
 
     policy = open_policy(options.run, given.get("which", "final"), given.get("trust", False))
     inputs, outputs = export(policy, options.file)
     print(f"Wrote {options.file}, and checked it against the policy.")
     print(f"Inputs:  {', '.join(inputs)}\nOutputs: {', '.join(outputs)}")
-    if wrappers := wrappers_of(policy, options.run):
+    if wrappers := wrapper_names(policy, options.run):
         print(
             f"The file leaves out these wrappers: {', '.join(wrappers)}. It takes observations as "
             "they give them, and its actions must pass through them."

@@ -20,7 +20,7 @@ def main(arguments: list[str]) -> None:
             print(f"  {name:<19}{catalog.summary(path)}")
     print("env=\n  Any Gymnasium id; my_module:MyEnv-v0; the path of an .npz MDP; or one of these")
     for name in BUILT_IN:
-        print(f"  valueq/{name}-v0")
+        print(f"  valueq/{name}")
     print("tuned=\n  Chosen by algo and env; none turns it off")
     presets: dict[str, list[str]] = {}
     for algo, _, env in (name.partition("/") for name in catalog.options("tuned") if "/" in name):

@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from valueq.cli.arguments import Parser
+from valueq.cli.arguments import Parser, as_number
 from valueq.errors import UsageError, suggestion
 from valueq.reports.options import Options
 from valueq.settings import checked
@@ -50,8 +50,10 @@ def main(arguments: list[str]) -> None:
 
 def _options(given: dict[str, Any]) -> Options:
     for key in {"xlim", "ylim"} & given.keys():
-        ends = [end.strip() or None for end in given[key].strip("[]").split(",")]
-        given[key] = [0, *ends] if len(ends) == 1 else ends
+        given[key] = [
+            as_number(end) if end.strip() else None for end in given[key].strip("[]").split(",")
+        ]
+    given |= {"smooth": as_number(given["smooth"])} if "smooth" in given else {}
     kinds = get_type_hints(Options, include_extras=True)
     return Options(**{key: checked(key, value, kinds[key]) for key, value in given.items()})
 
@@ -67,8 +69,11 @@ def _report(folders: list[Path], out: Path, options: Options) -> None:
     for reason in reasons:
         print(f"Left out {reason}")
     if not groups:
+        wanted = f" with the curve {options.metric}" if options.metric else ""
         why = f" {next(iter(left_out.values()))}" if options.metric and left_out else ""
-        raise UsageError(f"There is no finished run under {', '.join(map(str, folders))}.{why}")
+        raise UsageError(
+            f"There is no finished run{wanted} under {', '.join(map(str, folders))}.{why}"
+        )
     rows, scores = (
         table.summarize(groups, options.baseline),
         table.normalised(groups, not options.metric),
@@ -88,7 +93,7 @@ def _report(folders: list[Path], out: Path, options: Options) -> None:
     curves, title = figures.write_curves(out, groups, options), "valueq report"
     if len(groups) == len(groups[0].runs) == 1 and not left_out:
         title = f"{groups[0].runs[0].result['algo']} on {groups[0].env}"
-        parts = page.one_run(groups[0].runs[0], title, curves)
+        parts = page.one_run(groups[0].runs[0], title, table.notes(rows), curves)
     else:
         profile = figures.write_profile(out, scores) if scores else None
         tables = page.Tables(options.metric, main_table, table.notes(rows), across, profile)

@@ -1,9 +1,11 @@
 """`valueq watch`"""
 
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Literal
 
 from valueq.cli.arguments import settings, settings_parser
+from valueq.errors import UsageError
 
 HELP = """\
 Usage: valueq watch RUN [episodes=1] [seed=0] [which=final|best] [show=window|text] [trust=true]
@@ -29,7 +31,9 @@ def main(arguments: list[str]) -> None:
     policy = open_policy(options.run, given.get("which", "final"), given.get("trust", False))
     with arena.opened() as env:
         mode = render_mode(env, show)
-    arena = replace(arena, render={"render_mode": mode} if mode else {})
+    drawn = replace(arena, render={"render_mode": mode} if mode else {})
+    with nullcontext() if show == "window" else suppress(UsageError), drawn.opened():
+        arena = drawn  # Otherwise its constructor takes no render_mode.
     score = arena.score(policy, given.get("episodes", 1), narrating)
     for episode, (total, length) in enumerate(zip(score.returns, score.lengths, strict=True), 1):
         print(f"Episode {episode}: return {number(total)} in {length:,} steps")

@@ -6,6 +6,7 @@ from typing import Any
 
 from valueq.config import catalog, overrides
 from valueq.config.composing import Composer
+from valueq.config.inheriting import OF_THE_POLICY
 from valueq.errors import UsageError, suggestion
 
 # The rest of `env` and `eval` shapes training or the policy, and so cannot change afterwards.
@@ -33,9 +34,7 @@ def applied(stored: dict[str, Any], lines: Sequence[str]) -> dict[str, Any]:
             other = Composer().compose([str(override.input_line), "tuned=none"])[1]["env"]
             own = {name: each for name, each in config["env"].items() if name in other}
             if own.get("id") != other["id"] and not config["env"].get("unnamed"):
-                own = other | {
-                    name: own[name] for name in ("history", "action_bins") if name in own
-                }
+                own = other | {name: own[name] for name in OF_THE_POLICY if name in own}
             config["env"] = own | {"id": other["id"]}
             continue
         if not any(f"{key}.".startswith(f"{each}.") for each in CHANGEABLE):

@@ -15,7 +15,7 @@ _KEPT = {
     "features": ("bins", "low", "high"),
 }
 FIRST_EPSILON = 0.1
-_OF_THE_POLICY = ("history", "action_bins")
+OF_THE_POLICY = ("history", "action_bins")
 
 
 def config_of(init: Any) -> dict[str, Any]:
@@ -52,12 +52,11 @@ def inherit(config: dict[str, Any], old: dict[str, Any], typed: set[str]) -> Non
         return
     is_named = typed & {"env", "env.id", "env._target_"}
     is_same = not is_named or env["id"] == old["env"]["id"]
-    kept = {"env": [key for key in old["env"] if is_same or key in _OF_THE_POLICY]}
-    if config["choices"]["algo"] == old["choices"].get("algo"):
-        kept |= {
-            name: [key for key in keys if key in config.get(name, ())]
-            for name, keys in _KEPT.items()
-        }
+    kept = {"env": [key for key in old["env"] if is_same or key in OF_THE_POLICY]}
+    is_same_algo = config["choices"]["algo"] == old["choices"].get("algo")
+    for name, keys in _KEPT.items():
+        if is_same_algo or name == "algo":
+            kept[name] = [key for key in keys if key in config.get(name, ())]
     kwargs = old["env"].get("kwargs", {}) | env["kwargs"] if is_same else env["kwargs"]
     for name, keys in kept.items():
         for key in keys:

@@ -3,6 +3,7 @@
 import copy
 import importlib
 import importlib.util
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,7 +43,7 @@ class EnvRecipe:
     history: Length = 1
     kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[dict[str, Any] | str] = field(default_factory=list)
-    unnamed: bool = False  # Whether it was given as an object that cannot be imported.
+    unnamed: str | None = None  # What it was, if it was an object that cannot be imported.
     maker: Maker | None = None
 
     def spec(self) -> EnvSpec:
@@ -51,7 +52,7 @@ class EnvRecipe:
             return EnvSpec("Own", self.maker)
         if self.unnamed:
             raise UsageError(
-                f"This run was given {self.id} as a Python object, so it cannot be rebuilt by "
+                f"This run was given {self.unnamed} as a Python object, so it cannot be rebuilt by "
                 "name. Give it again: env=my_module:MyEnv in a command, or env=MyEnv in a call."
             )
         if self._target_:
@@ -140,7 +141,25 @@ def maker_of(env: Any) -> Maker:
             f"A run needs several instances of its environment, and this one cannot be copied "
             f"({error!r}). Give its class, or a function that makes one."
         ) from error
-    return lambda: copy.deepcopy(original)
+
+    def make(**kwargs: Any) -> gym.Env:
+        if kwargs:
+            raise UsageError(
+                f"An instance cannot take {', '.join(kwargs)}. Give its class instead."
+            )
+        return copy.deepcopy(original)
+
+    return make
+
+
+def described(env: Any) -> str:
+    """Returns a function's name or, for an instance, its class's with the arguments that it kept."""
+    if not isinstance(env, gym.Env):
+        return getattr(env, "__name__", type(env).__name__).strip("<>")
+    bare, plain = env.unwrapped, int | float | str
+    kept = {name: getattr(bare, name, None) for name in inspect.signature(type(bare)).parameters}
+    arguments = (f"{name}={each}" for name, each in kept.items() if isinstance(each, plain))
+    return f"{type(bare).__name__}({', '.join(arguments)})"
 
 
 def import_path(env: Any) -> str | None:

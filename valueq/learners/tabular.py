@@ -119,7 +119,7 @@ class TabularQ(Learner):
         return self.tally.report() | self.explore.report() | bonus
 
     def start_from(self, start: Start) -> None:
-        q = in_batches(start.q, self.features.grid.every_row())
+        q = in_batches(start.q, self.features.grid.centres())
         lowest = np.where(np.isfinite(q), q, np.inf).min(axis=1, keepdims=True)
         self.tables[[ACTING, *range(FIRST, len(self.tables), 2)]] = np.maximum(
             q, just_below(lowest)

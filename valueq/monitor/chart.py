@@ -28,7 +28,7 @@ def chart(spaces: Spaces, q: QFunction, ranges: Ranges) -> bytes | None:
     is_small = single.size <= FOLLOWED_COLUMNS and not (single.images or single.horizon)
     if not is_small or spaces.history or spaces.actions.factored:
         return None
-    low, high = (ranges.low, ranges.high) if ranges.counts[0] else (single.low, single.high)
+    low, high = (ranges.low, ranges.high) if ranges.steps else (single.low, single.high)
     axes = [_points(*each) for each in zip(low, high, single.whole, strict=True)]
     if max(map(len, axes)) < 2:
         return None
@@ -53,7 +53,7 @@ def chart(spaces: Spaces, q: QFunction, ranges: Ranges) -> bytes | None:
     else:
         image.paste(_enlarged(_shades(shares)), (LEFT, TOP))
     image.paste(_enlarged(colours[np.searchsorted(used, actions)]), (LEFT + SIDE + GAP, TOP))
-    greedy = "Greedy action" + ", before any mask" * bool(ranges.counts[2])
+    greedy = "Greedy action" + ", before any mask" * ranges.is_masked
     for left, heading in ((LEFT, title), (LEFT + SIDE + GAP, greedy)):
         pen.rectangle([left - 1, TOP - 1, left + SIDE, TOP + SIDE], outline="black")
         pen.text((left, TOP - 10), heading, "black", anchor="ls")
@@ -87,9 +87,7 @@ def _axis(
     name, start = spaces.column_name(column), spaces.single.starts()[column]
     places = np.unique(np.linspace(0, len(points) - 1, 5).round().astype(int))
     classes = spaces.schema.classes.get(name) if spaces.schema else None
-    texts = [
-        classes[int(each)][:8] if classes else f"{each + start:.3g}" for each in points[places]
-    ]
+    texts = [classes[int(each)][:8] if classes else _tick(each + start) for each in points[places]]
     _mark(pen, left, column, texts, (places + 0.5) / len(points))
     label = Image.new("RGB", (SIDE, 18), "white")
     ImageDraw.Draw(label).text((SIDE / 2, 9), _short(name, 44), "black", pen.font, "mm")
@@ -116,6 +114,10 @@ def _shades(shares: Array) -> Array:
 
 def _enlarged(pixels: Array) -> Image.Image:
     return Image.fromarray(pixels.astype(np.uint8)).resize((SIDE, SIDE), Image.Resampling.NEAREST)
+
+
+def _tick(value: float) -> str:
+    return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
 
 
 def _short(label: object, longest: int = LONGEST_LABEL) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -43,6 +43,14 @@ class EvalSettings:
     target: Finite | None
 
 
+class Figure(NamedTuple):
+    """One number of `info` in one episode, over the steps that gave it."""
+
+    mean: float
+    total: float
+    last: float
+
+
 @dataclass
 class Score:
     """The outcome of each episode. `returns` are in the environment's own rewards, and
@@ -55,7 +63,7 @@ class Score:
     wrapped_returns: list[float] = field(default_factory=list, repr=False)
     lengths: list[int] = field(default_factory=list, repr=False)
     endings: list[int] = field(default_factory=list, repr=False)
-    info: list[dict[str, float]] = field(default_factory=list, repr=False)
+    info: list[dict[str, Figure]] = field(default_factory=list, repr=False)
 
     def __repr__(self) -> str:
         low, high = self.interval
@@ -65,7 +73,8 @@ class Score:
         """Returns the difference in each episode, whose interval is that of a paired comparison."""
         if (self.seed, len(self.returns)) != (other.seed, len(other.returns)):
             raise ValueError("only scores with the same seed and number of episodes are paired")
-        return Score(self.seed, self.max_steps, np.subtract(self.returns, other.returns).tolist())
+        gains = np.subtract(self.returns, other.returns).tolist()
+        return Score(self.seed, self.max_steps, gains, gains)
 
     @property
     def mean(self) -> float:
@@ -118,7 +127,7 @@ class RandomQ:
 
 
 class InfoFigures:
-    """Gathers each episode's mean, total and last value of the numbers in `info`."""
+    """Gathers the numbers in `info`, for each episode."""
 
     def __init__(self) -> None:
         self.episodes: list[dict[str, list[float]]] = []
@@ -130,10 +139,9 @@ class InfoFigures:
             if type(value) in NUMBERS:
                 self.episodes[-1][str(key)].append(float(value))
 
-    def rows(self) -> list[dict[str, float]]:
-        forms: dict[str, Any] = {"": fmean, "_total": sum, "_last": lambda values: values[-1]}
+    def rows(self) -> list[dict[str, Figure]]:
         return [
-            {key + end: form(values) for key, values in each.items() for end, form in forms.items()}
+            {key: Figure(fmean(values), sum(values), values[-1]) for key, values in each.items()}
             for each in self.episodes
         ]
 

@@ -27,13 +27,14 @@ LATE, FEWEST_STEPS, MOST_NAMES = 0.8, 1000, 5
 @dataclass
 class Findings:
     """`score` is the final evaluation, and `curves` has rows of (step, value) by tag. `best` opens
-    the best-evaluated policy. A run with no environment has neither a score nor an evaluator."""
+    the best-evaluated policy. A run with no environment has neither a score nor an evaluator.
+    Q `is_inflated` where a bonus or an earlier policy's values are part of it."""
 
     spaces: Spaces
     q: QFunction
     gamma: float
     steps: int
-    has_bonus: bool
+    is_inflated: bool
     ranges: Ranges
     curves: dict[str, Array]
     evaluator: Evaluator | None
@@ -71,20 +72,22 @@ class Findings:
     def _no_reward(self) -> Iterator[str]:
         if not self.ranges.rewards.any():
             yield (
-                f"No reward was ever seen: all {self.ranges.counts[0]:,} steps paid 0. Check the "
+                f"No reward was ever seen: all {self.ranges.steps:,} steps paid 0. Check the "
                 "reward, or explore further with bonus=rnd."
             )
 
     def _like_random(self) -> Iterator[str]:
         ours, theirs = self.against_random
-        if self.gained > 0 and not self.gained <= 2 * _error(ours, theirs) < math.inf:
+        is_within_noise = self.gained <= 2 * _error(ours, theirs)
+        if self.gained > 0 and not (is_within_noise and len(theirs.returns) >= RANDOM_EPISODES):
             return
         yield (
             f"The policy is no better than random: {ours.mean:.4g} against {theirs.mean:.4g}, over "
-            f"{len(theirs.returns):,} episodes. Try more steps, and check that the actions change "
+            f"{len(theirs.returns):,} episodes{', which may be luck' * (self.gained > 0)}. Try "
+            "more steps, and check that the actions change "
             "the reward and that the observation holds what matters."
         )
-        (lowest, highest), terminations = self.ranges.rewards, self.ranges.counts[1]
+        (lowest, highest), terminations = self.ranges.rewards, self.ranges.terminations
         # In a task that never ends, reaching the limit is no fault.
         if TERMINATED not in ours.endings and (terminations or lowest == highest):
             yield (
@@ -94,13 +97,13 @@ class Findings:
             )
 
     def _runaway_values(self) -> Iterator[str]:
-        if "train/q_mean" not in self.curves or not self.ranges.counts[0]:
+        if "train/q_mean" not in self.curves or not self.ranges.steps:
             return
         value, steps = self.curves["train/q_mean"][-1, 1], future_steps(self.gamma)
         steps = self.spaces.observations.horizon or (steps if self.gamma < 1 else self.steps)
         low, high = np.sort([*self.ranges.rewards, 0.0])[[0, -1]] * steps
-        # A bonus adds to Q, and so does a network's first guess where there is no reward.
-        slack = (100 if self.has_bonus else 0.25) * (high - low) or 100 * steps
+        # Where there is no reward, Q is a network's first guess.
+        slack = (100 if self.is_inflated else 0.25) * (high - low) or 100 * steps
         if not low - slack <= value <= high + slack:
             yield (
                 f"Q is beyond what the rewards allow: its mean is {value:.3g}, and they add up to "
@@ -110,7 +113,7 @@ class Findings:
 
     def _constant_inputs(self) -> Iterator[str]:
         single, columns = self.spaces.single, self.ranges.constant()
-        if len(columns) and self.ranges.counts[0] >= FEWEST_STEPS and single.own_size > 1:
+        if len(columns) and self.ranges.steps >= FEWEST_STEPS and single.own_size > 1:
             names = [
                 f"{self.spaces.column_name(column)} was always {self.ranges.low[column]:g}"
                 for column in columns[:MOST_NAMES]
@@ -125,11 +128,15 @@ class Findings:
         assert self.evaluator and self.score
         step, highest = max(self.curves["eval/return"], key=lambda point: point[1])
         random = self.against_random[1].mean
-        if highest - self.score.mean > LARGE_CHANGE * (highest - random) > 0:
+        # Beside a random policy that does very badly, any loss would look small.
+        large = min(
+            LARGE_CHANGE * (highest - random), max(abs(highest), float(np.std(self.score.returns)))
+        )
+        if highest - self.score.mean > large > 0:
             # The best of several short evaluations flatters, so it must show that again.
             best = self.evaluator.score(self.best(), len(self.score.returns))
             lost = best - self.score
-            if lost.mean > max(LARGE_CHANGE * (best.mean - random), SURE * lost.error, 0):
+            if lost.mean > max(large, SURE * lost.error):
                 yield (
                     f"The final policy is far below the best: {self.score.mean:.4g} against "
                     f"{best.mean:.4g} at step {step:,.0f}. Use that one, with which=best, or lower "

@@ -49,7 +49,7 @@ class Monitor:
     truth: GroundTruth | None
     trackers: list[Tracker]
     gamma: float
-    has_bonus: bool
+    is_inflated: bool
 
     STATE = ("discovery", "truth", "ranges")
 
@@ -140,7 +140,7 @@ class Monitor:
             q,
             self.gamma,
             self.clock.step,
-            self.has_bonus,
+            self.is_inflated,
             self.ranges,
             read_curves(folder, ("eval/return", "train/q_mean")),
             self.evaluator,

@@ -8,21 +8,28 @@ from typing import Any
 import gymnasium as gym
 
 from valueq.envs.wrappers import Tap, as_number
-from valueq.errors import RunError
+from valueq.errors import RunError, UsageError
 from valueq.transitions import CUT, TERMINATED
 
 
 class RuleEpisode:
-    """`rule` takes an observation, and `info` too if it needs a second argument. If it has a method
-    `reset`, that is called before each episode."""
+    """`rule` takes an observation, and `info` too if it needs a second argument or has one of
+    that name. A class is called to make one. Any method `reset` is called before each episode."""
 
     def __init__(self, env: gym.Env, rule: Callable[..., Any]) -> None:
+        try:
+            rule = rule() if isinstance(rule, type) else rule
+            signature = inspect.signature(rule)
+        except Exception as error:
+            raise UsageError(
+                f"A rule must be a function, or a class with no arguments: {error!r}"
+            ) from error
         self.env, self.rule, self._tap = env, rule, Tap.beneath(env)
         self.number = self.length = 0
         self.score = 0.0
         try:
-            inspect.signature(rule).bind(None)
-            self._takes_info = False
+            signature.bind(None)
+            self._takes_info = [*signature.parameters][1:2] == ["info"]
         except TypeError:
             self._takes_info = True
 

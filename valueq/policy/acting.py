@@ -1,7 +1,7 @@
 """A greedy policy, in the environment's own terms."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +99,7 @@ class Policy:
             raise ValueError(
                 "a policy with a history follows one episode, so call act for each step"
             )
+        observations = list(observations) if isinstance(observations, Iterator) else observations
         allowed = [] if masks is None else [masks]
         if spaces.schema:
             rows, legal = spaces.schema.rows_of(observations, single)

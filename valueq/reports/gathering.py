@@ -52,7 +52,7 @@ class Group:
 
     @property
     def env(self) -> str:
-        return self.runs[0].settings["env"]
+        return self.runs[0].result["env"] or self.runs[0].settings["env"]
 
     @property
     def scores(self) -> np.ndarray:

@@ -55,10 +55,10 @@ def image(path: Path, alt: str) -> str:
     return f'<img alt="{alt}" src="data:image/png;base64,{data}">'
 
 
-def one_run(run: Finished, title: str, curves: list[Path]) -> Iterator[str]:
+def one_run(run: Finished, title: str, notes: list[str], curves: list[Path]) -> Iterator[str]:
     yield each("h1", [title])
     yield each("pre", ["\n".join(summary(run.result | {"findings": []}))])
-    yield each(_FINDING, run.result.get("findings", ()))
+    yield each(_FINDING, [*notes, *run.result.get("findings", ())])
     yield "<h2>Training curves</h2>" + "".join(image(path, "Curves") for path in curves)
     if (run.folder / PICTURE).is_file():
         yield "<h2>Values and policy</h2>" + image(run.folder / PICTURE, "Values and policy")

@@ -118,7 +118,7 @@ class Parts:
             truth,
             checks,
             self.gamma,
-            "bonus" in sections,
+            "bonus" in sections or "init" in config,
         )
 
     def _open_environment(
@@ -154,8 +154,8 @@ class Parts:
             return None
         if self.data or type(self.learner).start_from is Learner.start_from:
             raise UsageError(
-                "init is for methods that act and learn by small steps, such as algo=auto, pqn or "
-                "q_learning, and not for a log."
+                "init is for methods that improve one policy by small steps in an environment, "
+                "such as algo=auto, pqn or q_learning."
             )
         steps, rng = self.clock.steps, self._init_rng
         return start_from(init, self.spaces, self.instances, self.gamma, steps, rng)

@@ -11,7 +11,7 @@ import gymnasium as gym
 
 from valueq.config import changes
 from valueq.config.assembly import Assembly, Config
-from valueq.envs.making import EnvRecipe, Maker
+from valueq.envs.making import EnvRecipe, Maker, import_path
 from valueq.errors import UsageError
 from valueq.monitor.evaluation import (
     Evaluator,
@@ -53,8 +53,10 @@ class Arena:
         """Returns a run's environment, or the default settings, with these overrides."""
         find_modules_in_working_directory()
         stored = read_config(run) if run else changes.defaults()
-        if more.get("maker") and not stored["env"].get("unnamed"):  # The settings were another's.
-            stored["env"] = changes.defaults()["env"] | {"id": "the environment"}
+        maker, env = more.get("maker"), stored["env"]
+        if maker and not env.get("unnamed") and import_path(maker) != env["id"]:
+            # The run's arguments were for another class, and its other settings still hold.
+            env |= {"id": env["id"] or "the environment", "kwargs": {}}
         return cls(changes.applied(stored, lines), **more)
 
     def __post_init__(self) -> None:
@@ -114,7 +116,7 @@ def contestant(name: str | os.PathLike[str], trust: Any = False) -> Contestant:
     find_modules_in_working_directory()
     if not callable(rule := locate("against", text)):
         raise UsageError(f"{text} must be a function from an observation to an action.")
-    return rule() if isinstance(rule, type) else rule
+    return rule
 
 
 def open_policy(run: Path, which: Any = "final", trust: Any = False) -> Policy:
@@ -123,7 +125,7 @@ def open_policy(run: Path, which: Any = "final", trust: Any = False) -> Policy:
     return policy_file.load(run, which, trust=checked("trust", trust, bool))
 
 
-def wrappers_of(policy: Policy, run: Path) -> list[str]:
+def wrapper_names(policy: Policy, run: Path) -> list[str]:
     """Returns the wrappers that the policy was trained through, from its file or run's config."""
     if policy.spaces.wrappers or not (run / CONFIG).is_file():
         return policy.spaces.wrappers

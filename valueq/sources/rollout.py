@@ -1,5 +1,6 @@
 """Transitions from acting in the environment."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from valueq.clock import Clock
+from valueq.envs.compiled import CompiledEnv
 from valueq.envs.instances import Instances
 from valueq.envs.making import EnvRecipe
 from valueq.errors import UsageError
@@ -19,6 +21,8 @@ from valueq.sources.copies import Copies, Lockstep
 from valueq.sources.reward_check import RewardCheck
 from valueq.spaces import Spaces
 from valueq.transitions import Actor, Transitions
+
+log = logging.getLogger("valueq")
 
 # These bound a block's memory, and the wait for a progress report or a stop.
 LONGEST_BLOCK, LONGEST_BLOCK_SECONDS = 256, 1.0
@@ -133,6 +137,14 @@ def _copies(
         raise UsageError(
             f"{recipe.id} allows one live instance, and env.num_envs is {count}. Set "
             "env.num_envs=1 or, if each process may have an instance, env.vector=subprocess."
+        )
+    if recipe.vector in ("auto", "native") and isinstance(instances.first.unwrapped, CompiledEnv):
+        from valueq.sources.batched import Batched, is_batchable
+
+        if is_batchable(spaces):
+            return Batched(instances.first, count, spaces, gamma, seed)
+        log.info(
+            "With wrappers, images, a history, a horizon or factored heads, it runs uncompiled."
         )
     if recipe.vector == "native" or (recipe.vector == "auto" and count >= NATIVE_FROM):
         from valueq.sources.native import Native, vector_form

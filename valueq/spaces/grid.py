@@ -66,7 +66,7 @@ class Grid:
         lows, highs = bounds(observations, low, high)
         span, own = highs - lows, slice(observations.own_size)
         small = observations.whole[own] & (span < MOST_EXACT_VALUES) & (bins is None)
-        exact = small | (observations.classes[own] > 0)
+        self.exact = exact = small | (observations.classes[own] > 0)
         if bins is not None and exact.all():
             raise UsageError("These observations are discrete already, so remove the bins setting.")
         self.axes = axes_for(lows, span, exact, bins or DEFAULT_BINS)
@@ -90,6 +90,13 @@ class Grid:
         """Returns the observations of cells whose columns are all whole."""
         digits = np.column_stack(np.unravel_index(cells, self.sizes))
         return (digits + self.axes[:, LOW]).astype(np.float32)
+
+    def centres(self) -> Array:
+        """Returns `every_row`, with the middle of each bin where a column is cut into bins."""
+        rows, (low, per_unit, _) = self.every_row(), self.axes[: len(self.exact)].T
+        own = rows[:, : len(self.exact)]
+        own[:] = np.where(self.exact, own, low + (own - low + 0.5) / per_unit)
+        return rows
 
     def every_row(self) -> Array:
         """Returns the observation of each cell in turn; with a horizon, at each step in turn."""

@@ -1,0 +1,75 @@
+import inspect
+import re
+
+import compiled_envs
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import valueq
+from valueq.monitor.board import read_curves
+
+SHELF = "env=compiled_envs:Shelf algo=q_learning eval.episodes=2 eval.every=0"
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("Acrobot-v1",) * 2, ("MountainCar-v0",) * 2])
+def test_a_built_in_task_is_gymnasiums_step_for_step(ours, theirs):
+    ours, theirs, ends = gym.make(f"valueq/{ours}"), gym.make(theirs), 0
+    assert (ours.observation_space, ours.spec.max_episode_steps) == (
+        theirs.observation_space,
+        theirs.spec.max_episode_steps,
+    )
+    for seed in range(4):
+        np.testing.assert_allclose(ours.reset(seed=seed)[0], theirs.reset(seed=seed)[0], atol=1e-6)
+        rng, outcome = np.random.default_rng(seed), [None, 0, False, False]
+        while not any(outcome[2:4]):
+            state = ours.unwrapped.state = np.array(theirs.unwrapped.state, float)
+            action = 2 * (state[-1] > 0) if rng.random() < 0.9 else rng.integers(3)
+            outcome, wanted = ours.step(action), theirs.step(action)
+            np.testing.assert_allclose(outcome[0], wanted[0], atol=1e-5)
+            assert outcome[1:4] == wanted[1:4]
+        ends += outcome[2]
+    assert ends
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", [compiled_envs.Shelf, compiled_envs.Drift])
+def test_it_passes_gymnasiums_checker(kind):
+    assert check_env(kind(), skip_render_check=True) is None
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        f"{SHELF} +env.kwargs.demand=3.0 +env.kwargs.prices=[2.0,1.0,5.0]",
+        "env=compiled_envs:Drift algo=ddqn algo.warmup=300 env.max_episode_steps=7",
+    ],
+)
+def test_compiled_steps_are_the_uncompiled_ones(trained, words):
+    fast, slow = (trained(f"{words} steps=400 env.vector={each}") for each in ("auto", "sync"))
+    assert type(fast.source.envs).__name__ == "Batched"
+    np.testing.assert_array_equal(fast.played.records, slow.played.records)
+    assert fast.source.report() == pytest.approx(slow.source.report())
+
+
+def test_many_copies_resume_exactly():
+    def train(steps):
+        words = f"{SHELF} env.num_envs=8 explore.fraction=0 log_every=200 steps={steps}"
+        return valueq.train(overrides=words.split())
+
+    whole, extended = train(1600), valueq.resume(train(800), 1600)
+    for tag in ("train/return", "info/sold", "train/q_mean"):
+        np.testing.assert_array_equal(*(read_curves(each.dir)[tag] for each in (whole, extended)))
+
+
+def test_what_cannot_compile_is_named_by_file_and_line(cli):
+    status, _, err = cli("train", "env=compiled_envs:Wordy")
+    line = inspect.getsourcelines(compiled_envs.Wordy.transition)[1] + 2
+    assert status == 2 and re.search(rf"compiled_envs.py, line {line}: .* 'cost' of self", err), err
+
+
+def test_an_index_out_of_range_is_an_error(cli):
+    status, _, err = cli("train", *SHELF.split(), "+env.kwargs.prices=[1.0,2.0]")
+    assert status == 1 and "IndexError" in err
+    assert "Did you mean demand" in cli("train", *SHELF.split(), "+env.kwargs.demnd=1")[2]

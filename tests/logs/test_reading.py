@@ -76,6 +76,10 @@ SAVED = {
         changed(truncated=lambda row: ["No", "TRUE"][row["truncated"]])
     ),
     "empty flags": lambda: write(changed(terminated=lambda row: "")),
+    "typeset minus": lambda: write(
+        changed(reward=lambda row: str(row["reward"]).replace("-", "\u2212"))
+    ),
+    "wide letters": lambda: retyped(lambda text: text.replace("Mon", "\uff2d\uff4f\uff4e", 9)),
     "exponents": lambda: write(changed(reward=lambda row: f"{row['reward']:e}")),
     "unsorted": lambda: write(random.Random(0).sample(ROWS, len(ROWS))),
     "pattern in the name": lambda: write(ROWS[:20], "a1.csv") and write(ROWS, "a[1].csv"),
@@ -195,8 +199,11 @@ def test_a_late_cell_is_held_to_what_the_first_rows_showed():
         read(write(rows))
 
 
-def test_thousands_and_long_identifiers():
-    rows = changed(reward=lambda row: f"{1000 * row['reward']:,.2f}")
+@pytest.mark.parametrize("marks", [",.", ".,", " ,", "\u202f,", "'."])
+def test_thousands_and_long_identifiers(marks):
+    spelled = str.maketrans(",.", marks)
+    rows = changed(reward=lambda row: f"{1000 * row['reward']:,.2f}".translate(spelled))
+    rows = without("heat", rows=rows)
     rows = changed(rows, episode=lambda row: 2**60 + int(row["episode"][5:]))
     log, _ = read(write(rows))
     assert log.episode[-1] == 59

@@ -54,9 +54,9 @@ def inherit(config: dict[str, Any], old: dict[str, Any], typed: set[str]) -> Non
     is_same = not is_named or env["id"] == old["env"]["id"]
     kept = {"env": [key for key in old["env"] if is_same or key in OF_THE_POLICY]}
     is_same_algo = config["choices"]["algo"] == old["choices"].get("algo")
-    for name, keys in _KEPT.items():
+    for name, wanted in _KEPT.items():
         if is_same_algo or name == "algo":
-            kept[name] = [key for key in keys if key in config.get(name, ())]
+            kept[name] = [key for key in wanted if key in config.get(name, ())]
     kwargs = old["env"].get("kwargs", {}) | env["kwargs"] if is_same else env["kwargs"]
     for name, keys in kept.items():
         for key in keys:

@@ -153,7 +153,7 @@ def maker_of(env: Any) -> Maker:
 
 
 def described(env: Any) -> str:
-    """Returns a function's name or, for an instance, its class's with the arguments that it kept."""
+    """Returns a function's name or an instance's class's, with the arguments that it kept."""
     if not isinstance(env, gym.Env):
         return getattr(env, "__name__", type(env).__name__).strip("<>")
     bare, plain = env.unwrapped, int | float | str

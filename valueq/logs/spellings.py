@@ -9,6 +9,8 @@ Decimal = Literal["point", "comma"]
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "?", "-")
 PRICED = r"\s*[-+(]?\s*[$€£¥]?\s*-?[\d., ]+\s*[%$€£¥)]?\s*"
 _NUMBER = r"\s*[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*"
+_SPACES = " \u00a0\u202f''\u2019"
+_SPACED = rf"\s*[-+]?\d{{1,3}}([{_SPACES}]\d{{3}})+([.,]\d*)?\s*"
 # Thousands set apart by the first mark, with any fraction after the second.
 _GROUPED = r"\s*[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?\s*"
 
@@ -21,16 +23,27 @@ _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%y", "%m-%d-%Y")
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 
 
+def plain(text: str) -> str:
+    """Takes out spaces or apostrophes between thousands, and turns a typeset minus into a hyphen."""
+    text = f"replace({text}, '\u2212', '-')"
+    is_spaced = f"regexp_full_match({text}, '{_SPACED}')"
+    return f"CASE WHEN {is_spaced} THEN translate({text}, '{_SPACES}', '') ELSE {text} END"
+
+
 def number(text: str, decimal: Decimal) -> str:
     """Reads true and false as 1 and 0. It gives NULL for anything else that is no number."""
+    return f"coalesce({_number(text, decimal)}, {_number(plain(text), decimal)})"
+
+
+def _number(text: str, decimal: Decimal) -> str:
     truth = f"CASE lower(trim({text})) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"
     mark, other = (".", ",") if decimal == "point" else (",", ".")
     is_grouped = f"regexp_full_match({text}, '{_GROUPED.format(other, mark)}')"
-    plain = f"CASE WHEN contains({text}, '{other}') AND {is_grouped} THEN "
-    plain += f"replace({text}, '{other}', '') ELSE {text} END"
+    ungrouped = f"CASE WHEN contains({text}, '{other}') AND {is_grouped} THEN "
+    ungrouped += f"replace({text}, '{other}', '') ELSE {text} END"
     if decimal == "point":
-        return f"coalesce(TRY_CAST({text} AS DOUBLE), TRY_CAST({plain} AS DOUBLE), {truth})"
-    return f"coalesce(TRY_CAST(replace({plain}, ',', '.') AS DOUBLE), {truth})"
+        return f"coalesce(TRY_CAST({text} AS DOUBLE), TRY_CAST({ungrouped} AS DOUBLE), {truth})"
+    return f"coalesce(TRY_CAST(replace({ungrouped}, ',', '.') AS DOUBLE), {truth})"
 
 
 def flag(text: str) -> str:

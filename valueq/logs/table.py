@@ -90,7 +90,7 @@ class Table:
             for name, kind in zip(self.names, types, strict=True)
             if _NUMERIC_TYPES.fullmatch(kind)
         }
-        texts = [f"{self.text(name)} AS {self._sql[name]}" for name in self.names]
+        texts = [f"{spellings.plain(self.text(name))} AS {self._sql[name]}" for name in self.names]
         sample = f"{self.query(texts)} LIMIT {SAMPLED_ROWS}"
         self._run(f"CREATE TABLE sample AS {sample}")
         self._require_rows()

@@ -43,32 +43,31 @@ class Batched(Copies):
         self._sums = np.zeros(len(self.names) + 1)  # Of each figure, and then the steps.
         self._ends = np.zeros((count, 2))  # The return and length of each episode that just ended.
         decoded = spaces.actions.decode_all(np.arange(spaces.actions.count))
-        *own, begin, self._advance = _kernels(type(bare))
+        *own, begin, self._advance = _kernels(bare.__class__)
         start, transition, observe, mask = own
         compile_for(start, parameters, self.rng)
         compile_for(transition, parameters, self.states[0], decoded[0], self.rng)
         for function in (observe, mask) if bare.mask else (observe,):
             compile_for(function, parameters, self.states[0])
-        limits = filter(None, (bare.time_limit, env.spec and env.spec.max_episode_steps))
+        limits = filter(None, (bare.time_limit, env.spec.max_episode_steps if env.spec else 0))
         # A generator takes long to pass to compiled code, and a list that holds it does not.
-        self._shared = (
+        shared = (
             *(parameters, numba.typed.List([self.rng]), self.states, self.obs, self.legal),
             *(spaces.single.starts(), spaces.single.classes),
         )
-        self._own = (self.lengths, self.scores, self._sums, self._ends, decoded)
-        self._own += (min(limits, default=0), float(gamma))  # type: ignore[assignment]
+        counters = self.lengths, self.scores, self._sums, self._ends
+        fixed = *shared, *counters, decoded, min(limits, default=0), float(gamma)
         self._block = Transitions.zeros(2, spaces)
         examples = (
-            *self._shared,
-            *self._own,
+            *fixed,
             np.zeros(2, np.int64),
             _records_of(self._block),
             0,
         )
         compile_for(self._advance, *examples)
-        self._step = functools.partial(entry_point(self._advance, *examples), *examples[:-3])
+        self._step = functools.partial(entry_point(self._advance, *examples), *fixed)
         try:
-            begin(*self._shared)
+            begin(*shared)
         except Exception as error:
             raise UsageError(
                 f"The environment's first episode failed: {_explained(error)}."
@@ -122,7 +121,7 @@ def _explained(error: Exception) -> str:
 
 @functools.cache
 def _parameters_type(names: tuple[str, ...]) -> Any:
-    return namedtuple("Parameters", names)  # type: ignore[misc]
+    return namedtuple("Parameters", names)
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from gymnasium import spaces
@@ -114,7 +115,9 @@ class Schema:
 
 def folded(label: Any) -> str:
     """Returns what a name or label is known by, so that " Mon" is "mon", and 3.0 is "3"."""
-    text = "" if label is None or label != label else str(label).strip().casefold()
+    text = (
+        "" if label is None or label != label else normalize("NFKC", str(label)).strip().casefold()
+    )
     text = text[1:] if text[:2] in ("'=", "'+", "'-", "'@") else text  # As valueq writes them.
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text) if text.endswith("0") else text
 

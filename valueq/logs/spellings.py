@@ -24,7 +24,7 @@ _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 
 
 def plain(text: str) -> str:
-    """Takes out spaces or apostrophes between thousands, and turns a typeset minus into a hyphen."""
+    """Takes out spaces or apostrophes between thousands, and makes a typeset minus a hyphen."""
     text = f"replace({text}, '\u2212', '-')"
     is_spaced = f"regexp_full_match({text}, '{_SPACED}')"
     return f"CASE WHEN {is_spaced} THEN translate({text}, '{_SPACES}', '') ELSE {text} END"

@@ -22,6 +22,7 @@ from gymnasium import spaces
 from probes import above
 
 import valueq
+from valueq import trainer
 from valueq.config.composing import Composer
 from valueq.envs import textbook
 from valueq.monitor import evaluation
@@ -69,7 +70,15 @@ def said(caplog, monkeypatch):
 
 
 @pytest.mark.parametrize("algo", ONLINE)
-def test_the_score_is_a_plain_loops_over_the_saved_policy(algo):
+def test_the_one_loop_trains_and_a_plain_loop_gives_the_same_score(monkeypatch, algo):
+    steps = []
+
+    def counted(source, learner, clock, sizes):
+        for block in trainer.train(source, learner, clock, sizes):
+            steps.append(clock.step)
+            yield block
+
+    monkeypatch.setattr(training, "train", counted)
     words = [f"algo={algo}", "env=FrozenLake-v1", "+env.kwargs.reward_schedule=[9,-2,-1]"]
     settings = Composer().job(words).config["algo"]
     words += ["steps=100", "eval.every=0", "eval.episodes=8"]
@@ -77,6 +86,8 @@ def test_the_score_is_a_plain_loops_over_the_saved_policy(algo):
     words += ["algo.train_every=50"] * (above(settings, "train_every", 50))
     words += ["env.num_envs=2"] * ("rollout_length" in settings)
     run = valueq.train(overrides=words)
+    assert steps[-1] == run.result["steps"] and run.result["updates"] > 0
+    assert valueq.load(run.dir, "best").q_values(0).shape == (4,)
     env, score = gym.make("FrozenLake-v1", reward_schedule=(9, -2, -1)), run.result["eval"]
     policy = valueq.load(run.dir)
     horizon = policy.spaces.observations.horizon

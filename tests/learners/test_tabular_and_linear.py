@@ -1,4 +1,3 @@
-import algorithms
 import numpy as np
 import pytest
 import torch
@@ -6,14 +5,12 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-import valueq
 from valueq import trainer
 from valueq.bellman.losses import td_loss, through_targets
 from valueq.bellman.targets import td_targets
 from valueq.monitor.exact import GroundTruth
 from valueq.policy.acting import Policy
 from valueq.qfunctions import features
-from valueq.run import training
 from valueq.spaces import Observations, Spaces
 from valueq.spaces.grid import Grid
 
@@ -270,23 +267,6 @@ def test_features_by_hand():
     tiles = features.Tile(line, tilings=2, tiles=2).encode(np.float32([[0.5], [1.5], [4]]))[0]
     assert tiles.tolist() == [[0, 3], [0, 4], [2, 5]]
     assert features.Identity(line).encode(middle)[1].tolist() == [[2, 1]]
-
-
-@pytest.mark.parametrize("algo", algorithms.ONLINE)
-def test_every_algorithm_runs_through_the_one_loop_and_loads(monkeypatch, algo):
-    steps = []
-
-    def counted(source, learner, clock, sizes):
-        for block in trainer.train(source, learner, clock, sizes):
-            steps.append(clock.step)
-            yield block
-
-    monkeypatch.setattr(training, "train", counted)
-    run = valueq.train(algo, "FrozenLake-v1", ["steps=2200", "eval.episodes=2", "eval.every=0"])
-    assert steps[-1] == run.result["steps"]
-    assert run.result["updates"] > 0
-    for which in ("final", "best"):
-        assert valueq.load(run.dir, which).q_values(0).shape == (4,)
 
 
 def test_errors_count_only_what_an_episode_can_reach(build):

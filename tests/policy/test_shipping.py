@@ -139,7 +139,7 @@ def test_eval_records_the_first_episode(cli, monkeypatch):
     assert (
         Image.open("-a film.gif").n_frames
         == imageio_ffmpeg.count_frames_and_secs("a film.mp4")[0]
-        == 6
+        == 7  # The start, and six moves.
     )
 
 

@@ -54,7 +54,7 @@ class Arena:
         find_modules_in_working_directory()
         stored = read_config(run) if run else changes.defaults()
         maker, env = more.get("maker"), stored["env"]
-        if maker and not env.get("unnamed") and import_path(maker) != env["id"]:
+        if maker and not (env["id"] and (env.get("unnamed") or import_path(maker) == env["id"])):
             # The run's arguments were for another class, and its other settings still hold.
             env |= {"id": env["id"] or "the environment", "kwargs": {}}
         return cls(changes.applied(stored, lines), **more)

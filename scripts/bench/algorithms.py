@@ -36,7 +36,8 @@ _FAMILIES = {
     ("linear_q", "residual_gradient"): FEATURES,
     ("pqn",): (f"{NETWORKS[0]}0", f"{NETWORKS[1]}0"),
 }
-INPUTS = dict.fromkeys(catalog.options("algo"), NETWORKS)
+_FOR_LOGS = ("bc", "bcq", "cql", "offline")  # They have rows of their own.
+INPUTS = {algo: NETWORKS for algo in catalog.options("algo") if algo not in _FOR_LOGS}
 INPUTS |= {algo: inputs for algos, inputs in _FAMILIES.items() for algo in algos}
 INPUTS["ddqn, a full buffer"] = [
     f"{FULL_BUFFER} algo.train_every=2 buffer={name}" for name in ("uniform", "prioritized")

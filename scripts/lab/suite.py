@@ -154,6 +154,7 @@ def draw(agents: list[str]) -> None:
     from matplotlib.figure import Figure
 
     runs = results()
+    agents = [agent for agent in agents if any(runs[agent, name] for name in ROWS)]
     names = [name for name, row in ROWS.items() if row.kind != "disturbed" and runs["auto", name]]
     figure = Figure(figsize=(13, 2.0 * -(-len(names) // 6) + 0.5), layout="constrained")
     for number, name in enumerate(names, 1):

@@ -43,6 +43,9 @@ class Calibration:
                 "loss=categorical fits its own support. Set algo.centre_rewards=false."
             )
 
+    def is_due(self) -> bool:
+        return self.clock.step >= self.next_step or self.reward_sizes.records.item() > self.records
+
     def fit(self, experience: Transitions) -> None:
         least_reward, step = self.bonus.size() if self.bonus else 0.0, self.clock.step
         centred = self.centre.fit(experience)

@@ -110,12 +110,11 @@ class GradientQ(Learner):
         step, every, calibration = self.clock.step, self.train_every, self.calibration
         # Parallel environments may overshoot the last step; the updates do not.
         due = min(self.burst * (step // every - self.warmup // every), self.total_updates)
+        # A log's later blocks are empty, and leave nothing new to fit the scales to.
+        is_new = len(block) or not self.updates
+        if self.updates < due and is_new and calibration.is_due():
+            calibration.fit(self.buffer.ring.filled())
         while self.updates < due:
-            if (
-                step >= calibration.next_step
-                or self.reward_sizes.records.item() > calibration.records
-            ):
-                calibration.fit(self.buffer.ring.filled())
             if self.lr_schedule == "linear":
                 self.lr_now = self.lr * (1 - self.updates / self.total_updates)
             for networks in self.networks:

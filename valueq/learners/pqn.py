@@ -97,9 +97,8 @@ class ParallelQ(Learner):
             self.recent.add(block)
         if self.filled >= self.period:
             rollout = self.rollout[: self.filled]
-            calibration, records = self.calibration, self.reward_sizes.records.item()
-            if self.clock.step >= calibration.next_step or records > calibration.records:
-                calibration.fit(rollout if self.recent is None else self.recent.filled())
+            if self.calibration.is_due():
+                self.calibration.fit(rollout if self.recent is None else self.recent.filled())
             self.update(rollout)
             self.filled, self.learned_from = 0, self.clock.step
 

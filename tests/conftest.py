@@ -2,6 +2,7 @@ import gc
 import os
 import subprocess
 import sys
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -22,6 +23,21 @@ from valueq.transitions import Transitions, record_type
 # No deadline, because the first example may compile a kernel.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run every case of the slow tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without --slow, a slow test runs only every so many of its cases, or none."""
+    cases = Counter()
+    for item in items:
+        if (slow := item.get_closest_marker("slow")) and not config.getoption("slow"):
+            every = slow.kwargs.get("every")
+            if not every or cases[item.function] % every:
+                item.add_marker(pytest.mark.skip(reason="slow: run with --slow"))
+            cases[item.function] += 1
 
 
 @pytest.fixture(autouse=True, scope="session")

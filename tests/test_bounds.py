@@ -3,7 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.slow
 def test_no_algorithm_indexes_out_of_bounds():
     script = Path(__file__).with_name("bounds_checked.py")
     # Unoptimized code compiles sooner, and checks the same indexes.

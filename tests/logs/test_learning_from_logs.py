@@ -214,6 +214,7 @@ def test_equal_rewards_show_neither_gain_nor_loss(reward, ends):
 
 
 @pytest.mark.parametrize("algo", ["cql steps=200", "offline steps=100", "lsvi algo.pessimism=1"])
+@pytest.mark.slow(every=4)
 def test_rewards_in_another_unit_give_the_same_values(trained, algo):
     rows = tabular(150)[0]
     large = write([row | {"reward": 1024 * row["reward"]} for row in rows], "large.csv")

@@ -48,6 +48,7 @@ def result(folder):
 @pytest.mark.parametrize(
     "env", ["CartPole-v1", "Taxi-v4", "Blackjack-v1", "Pendulum-v1", "many_parts:Together-v0"]
 )
+@pytest.mark.slow(every=3)
 def test_every_format_that_collect_writes_gives_the_same_weights(ok, env):
     ok("train", f"env={env}", *QUICK, "algo.warmup=0", "eval.episodes=1", "hydra.run.dir=live")
     for name in ("a.csv", "a.parquet", "a-v0"):
@@ -89,6 +90,7 @@ def test_in_an_environment_it_plays_as_it_does_on_rows(ok, history):
 @pytest.mark.parametrize(
     "words", ["algo=offline steps=200", "algo=bc steps=200", "algo=lsvi steps=50 algo.pessimism=1"]
 )
+@pytest.mark.slow(every=3)
 def test_act_predict_and_onnx_agree(ok, words):
     rows = [
         row | {"mask_large": int(row["stock"] < 4 or row["action"] == "large")} for row in shop()
@@ -185,6 +187,7 @@ def test_held_out_episodes_change_no_weight(ok, build):
 
 
 @pytest.mark.parametrize("algo", ["offline", "cql", "bc", "lsvi", "fqi"])
+@pytest.mark.slow(every=2)
 def test_a_run_resumes_exactly_unless_its_log_has_changed(ok, cli, monkeypatch, algo):
     words = (
         "train",
@@ -227,6 +230,7 @@ def test_a_data_frame_is_its_file():
     assert (runs[0].dir / "data.parquet").exists()
 
 
+@pytest.mark.slow
 def test_sweeps_reports_and_searches_go_by_the_estimate(ok):
     common = f"data={write(tabular()[0])}", "algo=lsvi", "steps=100"
     ok("train", "-m", *common, "algo.pessimism=0,1", "hydra.sweep.dir=sweep")

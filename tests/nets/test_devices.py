@@ -33,6 +33,7 @@ def use_device_code(patch):
 
 
 @pytest.mark.parametrize("order", [(False, True), (True, False)])
+@pytest.mark.slow
 def test_a_checkpoint_resumes_on_another_engine_and_device(cli, monkeypatch, order):
     words = f"env=Film-v0 {STACK} algo=rainbow steps=150 algo.warmup=100 algo.batch_size=8"
     words += " buffer.capacity=400 eval.episodes=1 eval.every=0 net.hidden=[8]"

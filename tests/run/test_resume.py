@@ -61,6 +61,7 @@ def assert_resumes_exactly(words, step=500):
 
 
 @pytest.mark.parametrize("algo", ONLINE)
+@pytest.mark.slow(every=3)
 def test_every_algorithm_resumes_exactly(algo):
     settings = config_of(f"algo={algo} env=FrozenLake-v1")["algo"]
     words = f"algo={algo} env=FrozenLake-v1 {DEEP if settings.get('warmup') else ''}"
@@ -103,6 +104,7 @@ def test_every_algorithm_resumes_exactly(algo):
         "algo=fitted_vi env=FrozenLake-v1 net=standard steps=30",
     ],
 )
+@pytest.mark.slow(every=3)
 def test_every_part_and_kind_of_environment_resumes_exactly(words):
     assert_resumes_exactly(words, step=config_of(words)["steps"] // 2)
 
@@ -131,6 +133,7 @@ def test_curves_go_on_without_stale_points_after_a_kill(monkeypatch):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.slow(every=2)
 def test_a_killed_process_resumes(start, cli, number):
     words = f"algo=q_learning env=Taxi-v4 {BRIEF} steps=60000 checkpoint.every=500".split()
     process = start("train", *words, "hydra.run.dir=run")
@@ -143,6 +146,7 @@ def test_a_killed_process_resumes(start, cli, number):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_fifty_kills_never_leave_a_run_that_cannot_resume():
     words = f"{BRIEF} {DEEP} algo=ddqn buffer=prioritized steps=40000"
     words += " checkpoint.every=200 eval.every=1000"
@@ -228,6 +232,7 @@ def finished(sweep):
 
 
 @pytest.mark.parametrize("victim", ["worker", "sweep"])
+@pytest.mark.slow(every=2)
 def test_a_broken_sweep_completes_only_what_is_missing(start, cli, victim):
     import psutil
 

@@ -54,6 +54,7 @@ def test_a_preset_carries_the_preset_that_it_began_from(cli):
     assert config_of(Path("again")) == config_of(next(Path("search/confirm").glob("trial=*")))
 
 
+@pytest.mark.slow
 def test_poor_and_broken_trials_are_dropped_before_their_other_seeds(cli):
     words = f"{CLIFF} steps=0,1,50,60,70,80 trials=20 seeds=3 confirm=1 hydra.sweep.dir=search"
     assert cli("tune", *words.split(), "-j", "1")[0] == 0
@@ -65,6 +66,7 @@ def test_poor_and_broken_trials_are_dropped_before_their_other_seeds(cli):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow(every=2)
 def test_a_stopped_search_goes_on_without_repeating_a_run(start, cli, stop):
     process = start("tune", *TABLE.split(), "trials=40", "seeds=2", "confirm=1", "-j", "1")
     for _ in range(2):
@@ -104,6 +106,7 @@ def test_ranges_become_distributions():
     "algo",
     sorted(set(ONLINE) - {"value_iteration", "policy_iteration", "fitted_vi"}),
 )
+@pytest.mark.slow(every=4)
 def test_every_default_range_is_valid_at_both_ends(build, algo):
     fixed = f"algo={algo} env=FrozenLake-v1"
     ranges = space.distributions(request.read(fixed.split(), [])[0].ranges)

@@ -149,8 +149,9 @@ class Findings:
         earlier = curve[curve[:, 0] <= LATE * self.steps, 1]
         if len(earlier) < 3 or self.gained <= 0:
             return
+        # The few episodes of the earlier evaluations may all have been unlucky ones.
         noise = float(np.std(self.score.returns)) / math.sqrt(PERIODIC_EPISODES)
-        if mean - earlier.max() > max(LARGE_CHANGE * self.gained, noise):
+        if mean - earlier.max() > max(LARGE_CHANGE * self.gained, 2 * noise):
             yield (
                 f"It was still improving at the end: {mean:.4g}, from at most {earlier.max():.4g} "
                 f"in the first {LATE:.0%} of the run. Go on with: valueq resume RUN "

@@ -44,6 +44,7 @@ def test_it_passes_gymnasiums_checker(kind):
     [
         f"{SHELF} +env.kwargs.demand=3.0 +env.kwargs.prices=[2.0,1.0,5.0]",
         "env=compiled_envs:Drift algo=ddqn algo.warmup=300 env.max_episode_steps=7",
+        "env=compiled_envs:Drift algo=ddqn algo.warmup=300 net.factored=true",
     ],
 )
 def test_compiled_steps_are_the_uncompiled_ones(trained, words):

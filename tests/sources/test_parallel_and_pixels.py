@@ -61,7 +61,63 @@ def test_transitions_are_exact_under_each_autoreset_mode(trained, mode):
     whole = everything(parts, n_step=3)[:50]
     np.testing.assert_array_equal(whole.next_obs[:, 0], length[:50])
     assert set(whole.reward[whole.obs[:, 0] == 0]) == {1 + 2 / 2, 1 + 2 / 2 + 3 / 4}
-    assert set(parts.source.envs.finished) == {(3, 2), (6, 3)}
+    assert set(map(tuple, parts.source.envs.finished)) == {(3, 2), (6, 3)}
+
+
+class Stall(gym.Env):
+    """Has nested observations with an image and a mask, two-part actions, and no randomness."""
+
+    action_space = spaces.MultiDiscrete([2, 3], start=[0, 5])
+    observation_space = spaces.Dict(
+        day=spaces.Discrete(4, start=1),
+        view=spaces.Tuple([spaces.Box(0, 9, (2,)), spaces.Box(0, 255, (5, 5, 1), np.uint8)]),
+        action_mask=spaces.MultiBinary(5),
+    )
+
+    def reset(self, *, seed=None, options=None):
+        self.day = 1
+        return self.seen([0, 0]), {}
+
+    def step(self, action):
+        self.day += 1
+        return self.seen(action), float(sum(action)), False, self.day == 4, {}
+
+    def seen(self, action):
+        view = np.float32(action), np.full((5, 5, 1), self.day, np.uint8)
+        return {"day": self.day, "view": view, "action_mask": np.int8(np.arange(5) != self.day)}
+
+
+def stalls(num_envs, mode):
+    return VectorWrapper(SyncVectorEnv([Stall] * num_envs, autoreset_mode=AutoresetMode[mode]))
+
+
+gym.register("Stall-v0", lambda mode: Stall(), vector_entry_point=stalls)
+
+
+@pytest.mark.parametrize("mode", ["SAME_STEP", "DISABLED"])
+@pytest.mark.parametrize("factored", [True, False])
+def test_native_copies_may_be_nested_masked_and_many_part(trained, mode, factored):
+    words = f"env=Stall-v0 +env.kwargs.mode={mode} env.num_envs=3 net.factored={factored} "
+    words += "steps=60 algo=ddqn algo.warmup=50 algo.batch_size=4"
+    native, sync = (trained(f"{words} env.vector={how}") for how in ("native", "sync"))
+    assert type(native.source.envs).__name__ == "Native"
+    np.testing.assert_array_equal(native.played.records, sync.played.records)
+
+
+def test_atari_in_ale_pys_vector_form_is_the_wrapped_game(build):
+    words = "env=ALE/SpaceInvaders-v5 algo=pqn env.num_envs=2 env.max_episode_steps=900 "
+    words += "env.kwargs.repeat_action_probability=0 env.clip_rewards=false"
+
+    def first_copys_steps(how):
+        source = build(f"{words} env.vector={how}").source
+        blocks = [
+            source.collect(lambda obs, _: obs.sum(axis=1) % 6, 64).copy() for _ in range(8)
+        ]
+        return np.concatenate([each.records[each.env_index == 0] for each in blocks])[:240]
+
+    native, sync = first_copys_steps("native"), first_copys_steps("sync")
+    assert (sync["ended"] == CUT).any() and sync["reward"].max() > 1
+    np.testing.assert_array_equal(native, sync)
 
 
 def test_subprocesses_give_the_same_transitions_and_keep_the_rates(trained):

@@ -143,9 +143,7 @@ def _copies(
 
         if is_batchable(spaces):
             return Batched(instances.first, count, spaces, gamma, seed)
-        log.info(
-            "With wrappers, images, a history, a horizon or factored heads, it runs uncompiled."
-        )
+        log.info("With wrappers, images, a history or a horizon, it runs uncompiled.")
     if recipe.vector == "native" or (recipe.vector == "auto" and count >= NATIVE_FROM):
         from valueq.sources.native import Native, vector_form
 

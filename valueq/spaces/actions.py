@@ -64,6 +64,8 @@ class Actions:
 
     def decode_all(self, choices: Array) -> Any:
         """Returns the environment's action for each row of choices, which has one for each head."""
+        if self.first is not None:
+            return (choices.ravel() + self.first).astype(self.space.dtype, copy=False)
         places = self.places[self.outputs_of(choices)].reshape(
             len(choices), len(self.components.sizes)
         )

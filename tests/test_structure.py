@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 import grimp
@@ -28,3 +29,18 @@ def test_no_code_can_branch_on_an_algorithms_name():
 
 def test_every_short_name_leads_somewhere():
     assert all(getattr(valueq, name) is not None for name in valueq.HOMES)
+
+
+def test_no_kernel_in_place_is_handed_a_new_array():
+    """It would never free it. `matrix` and `_streams` return views."""
+    trees = [ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")]
+    makers, in_place = set(), []
+    for node in (node for tree in trees for node in tree.body):
+        marks = "".join(map(ast.unparse, getattr(node, "decorator_list", ())))
+        if marks.endswith("_in_place"):
+            in_place.append(node)
+        elif marks.startswith("kernel") and re.search("Array|Fit", ast.unparse(node.returns)):
+            makers.add(node.name)
+    calls = (each for node in in_place for each in ast.walk(node) if isinstance(each, ast.Call))
+    called = {ast.unparse(each.func).rpartition(".")[2] for each in calls}
+    assert called & makers == {"matrix", "_streams", "look_up"}  # The last is the layer's namesake.

@@ -26,8 +26,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
 # Full fast-math would also assume that nothing is NaN, and so delete the checks for it.
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
-# Inlining frees calls of reference counting. It also leaves one copy of each reordered sum, so
-# that a kernel rounds the same when it is freshly compiled as when it comes from the cache.
+# Inlining leaves one copy of each reordered sum, so that a kernel rounds the same when it is
+# freshly compiled as when it comes from the cache.
 _OPTIONS: dict[str, Any] = {
     "cache": True,
     "error_model": "numpy",
@@ -71,11 +71,11 @@ def _cache_lock(process: int) -> FileLock:
     return FileLock(Path(_CACHE_FOLDER, "lock"))
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile(function: Function, counts_references: bool, **options: Any) -> Function:
     config: Any = numba.config
     theirs, config.CACHE_DIR = config.CACHE_DIR, _CACHE_FOLDER
     try:
-        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+        return cast(Function, numba.njit(**_OPTIONS, **options, _nrt=counts_references)(function))
     finally:
         config.CACHE_DIR = theirs
 
@@ -83,7 +83,15 @@ def _compile(function: Function, **options: Any) -> Function:
 def kernel(function: Function) -> Function:
     """Compiles on first call and keeps the result on disk. Indexes are checked only
     under NUMBA_BOUNDSCHECK=1."""
-    return _compile(function)
+    return _compile(function, True)
+
+
+def kernel_in_place(function: Function) -> Function:
+    """Compiles like `kernel`, for a function that makes no array and is returned none but views.
+
+    It then counts no references, which can take most of the time of a loop over rows.
+    """
+    return _compile(function, False)
 
 
 def kernel_vectorized(function: Function) -> Function:
@@ -91,7 +99,12 @@ def kernel_vectorized(function: Function) -> Function:
 
     These do the heavy work, so they also let a caller's other threads run.
     """
-    return _compile(function, fastmath=_REORDERING, nogil=True)
+    return _compile(function, True, fastmath=_REORDERING, nogil=True)
+
+
+def kernel_vectorized_in_place(function: Function) -> Function:
+    """Compiles like `kernel_vectorized` and `kernel_in_place` together."""
+    return _compile(function, False, fastmath=_REORDERING, nogil=True)
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:

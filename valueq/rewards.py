@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel_in_place
 
 # How many times a small, frequent reward an unseen one may be, before evidence lowers that.
 HEADROOM, PRIOR_EVIDENCE = 3000.0, 5.0
@@ -69,7 +69,7 @@ class RewardSizes:
         return self.totals.item(total) / max(self.totals.item(_STEPS), 1)
 
 
-@kernel
+@kernel_in_place
 def _observe(totals: Array, records: Array, rewards: Array, ended: Array) -> None:
     for row in range(len(rewards)):
         reward, size = rewards[row], abs(rewards[row])

@@ -9,5 +9,5 @@ algo:
   cut_returns: true
 
 net:
-  hidden: auto # [128, 128], or [512] after the convolutions of a large image
+  hidden: auto # [128, 128], or wider for a large image or a long run with factored heads
   dueling: ${if_equal:${oc.select:net.action_input},true,false,true}

@@ -12,12 +12,23 @@ env:
 algo:
   _target_: valueq.ParallelQ
   gamma: 0.99
-  trace_decay: 0.9 # lambda
-  lr: 2.0e-3
+  trace_decay: 0.65 # lambda
+  lr: 5.0e-4
   lr_schedule: linear
   max_grad_norm: null
   rollout_length: 32
-  epochs: 3
-  batch_size: 128
-  centre_rewards: false
-  follow_scales: false
+  epochs: 8
+  batch_size: 64
+  centre_rewards: ${if_equal:${oc.select:net._target_},valueq.Neural,true,false}
+  follow_scales: true
+
+net:
+  hidden: auto # [128, 128], or [512] after the convolutions of a large image
+  dueling: ${if_equal:${oc.select:net.action_input},true,false,true}
+  weight_decay: 0.1
+
+# Lambda-returns take in the cost of random actions, so few may be left by the end.
+explore:
+  start: 0.5
+  final: 0.005
+  fraction: 0.7

@@ -7,6 +7,8 @@ defaults:
 
 algo:
   n_step: 3
+  cut_returns: true
+  warmup: auto # a tenth of the run, since noise alone seldom finds a sparse reward
 
 net:
   dueling: true

@@ -54,6 +54,15 @@ def test_compiled_steps_are_the_uncompiled_ones(trained, words):
     assert fast.source.report() == pytest.approx(slow.source.report())
 
 
+@pytest.mark.parametrize("words", [SHELF, "env=compiled_envs:Drift algo=pqn net.factored=true"])
+def test_a_compiled_evaluation_scores_as_one_episode_after_another_does(words):
+    words += " env.num_envs=4 steps=400 eval.episodes=300 eval.max_steps=10"
+    run = valueq.train(overrides=words.split())
+    saved = run.result["eval"]
+    plain = valueq.evaluate(run, episodes=300, seed=saved["seed"], overrides=["eval.max_steps=10"])
+    assert plain.summary() == pytest.approx(saved)
+
+
 def test_many_copies_resume_exactly():
     def train(steps):
         words = f"{SHELF} env.num_envs=8 explore.fraction=0 log_every=200 steps={steps}"

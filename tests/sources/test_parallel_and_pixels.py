@@ -110,9 +110,7 @@ def test_atari_in_ale_pys_vector_form_is_the_wrapped_game(build):
 
     def first_copys_steps(how):
         source = build(f"{words} env.vector={how}").source
-        blocks = [
-            source.collect(lambda obs, _: obs.sum(axis=1) % 6, 64).copy() for _ in range(8)
-        ]
+        blocks = [source.collect(lambda obs, _: obs.sum(axis=1) % 6, 64).copy() for _ in range(8)]
         return np.concatenate([each.records[each.env_index == 0] for each in blocks])[:240]
 
     native, sync = first_copys_steps("native"), first_copys_steps("sync")

@@ -9,14 +9,20 @@ import numpy as np
 from valueq.bellman.losses import huber
 from valueq.bellman.softmax import softmax
 from valueq.bellman.targets import NO_ACTION, best_action
-from valueq.compiled import Array, kernel, kernel_vectorized
+from valueq.compiled import (
+    Array,
+    kernel,
+    kernel_in_place,
+    kernel_vectorized,
+    kernel_vectorized_in_place,
+)
 
 Fit = tuple[float, Array, Array, Array, Array]
 ROWS_IN_CACHE = 64
 _TINY = 1e-300
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def mean_on_support(masses: Array, low: float, high: float) -> float:
     """Returns the mean of `masses`, whose atoms are evenly spaced from `low` to `high`."""
     position = 0.0
@@ -52,7 +58,7 @@ def means(outputs: Array) -> Array:
     return q
 
 
-@kernel
+@kernel_in_place
 def project(position: float, mass: float, out: Array) -> None:
     """Adds `mass` to the two atoms beside `position`, the nearer getting more, or to an end."""
     position = min(position if position > 0 else 0.0, len(out) - 1)

@@ -6,12 +6,12 @@ Each gives 0 to an illegal action and treats tied actions alike.
 import numpy as np
 
 from valueq.bellman.targets import best_action
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, kernel_in_place
 
 EPSILON_GREEDY, EPSILON_NON_GREEDY, BOLTZMANN, INVERSE_GAP = range(4)
 
 
-@kernel
+@kernel_in_place
 def probabilities(rule: int, strength: float, q: Array, legal: Array, out: Array) -> None:
     """Fills `out`. `strength` is the rule's one parameter, and gap is max Q - Q(a).
 
@@ -58,7 +58,7 @@ def batch_probabilities(rule: int, strength: float, q: Array, legal: Array) -> A
     return probs
 
 
-@kernel
+@kernel_in_place
 def draw(weights: Array, uniform: float) -> int:
     """Returns the index at which the running sum passes `uniform`, never one of weight 0."""
     drawn = 0

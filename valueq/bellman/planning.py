@@ -7,7 +7,7 @@ The outcomes of pair number s * actions + a are rows `first[pair]` to `first[pai
 import numpy as np
 
 from valueq.bellman.targets import NO_ACTION, best_action
-from valueq.compiled import Array, kernel, prefetch
+from valueq.compiled import Array, kernel, kernel_in_place, prefetch
 
 # Successors lie all over V. Asking for them this many outcomes early hides the wait for memory.
 LOOK_AHEAD = np.uint64(96)
@@ -15,7 +15,7 @@ LOOK_AHEAD = np.uint64(96)
 LAST_BITS = 2e-15
 
 
-@kernel
+@kernel_in_place
 def backup(
     first: Array, successor: Array, weight: Array, rewards: Array, gamma: float, v: Array, q: Array
 ) -> None:
@@ -30,7 +30,7 @@ def backup(
         q[pair] = rewards[pair] + gamma * expected
 
 
-@kernel
+@kernel_in_place
 def state_values(q: Array, legal: Array, v: Array) -> None:
     """Fills `v` with max Q(s, a) over the legal actions, or 0 if there is none."""
     for state in range(len(q)):
@@ -40,7 +40,7 @@ def state_values(q: Array, legal: Array, v: Array) -> None:
         v[state] = 0.0 if best == -np.inf else best
 
 
-@kernel
+@kernel_in_place
 def improve(q: Array, legal: Array, v: Array, share: float, least: float, policy: Array) -> int:
     """Makes `policy` greedy, but keeps an action that falls short of the state's best value `v`
     by no more than `share` of that value, or than `least`.
@@ -82,7 +82,7 @@ def backward_induction(
         state_values(q[step], legal[step % len(legal)], v)
 
 
-@kernel
+@kernel_in_place
 def change_range(old: Array, new: Array) -> tuple[float, float]:
     """Returns the narrowest range that holds every new - old, to within that value's rounding."""
     least, greatest = np.inf, -np.inf
@@ -94,7 +94,7 @@ def change_range(old: Array, new: Array) -> tuple[float, float]:
     return least, greatest
 
 
-@kernel
+@kernel_in_place
 def restrict(
     first: Array, successor: Array, weight: Array, policy: Array, out: tuple[Array, Array, Array]
 ) -> None:

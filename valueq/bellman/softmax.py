@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from valueq.compiled import Array, kernel_vectorized
+from valueq.compiled import Array, kernel_vectorized, kernel_vectorized_in_place
 
 # Anything lower counts as this, whose exponential is lost beside 1 in float64.
 LOWEST = -40.0
@@ -30,7 +30,7 @@ def softmax(logits: Array) -> Array:
     return masses
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def _exponentiate(values: Array) -> None:
     """Replaces each x <= 0 by exp(x) = exp(x / 64)^64, using Taylor's series for exp(x / 64)."""
     for index in range(len(values)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, kernel_in_place
 
 NO_ACTION = -1
 # How many steps count as "for ever" at gamma 1.
@@ -14,7 +14,7 @@ def future_steps(gamma: float) -> float:
     return 1 / (1 - gamma) if gamma < 1 else ENDLESS_FUTURE
 
 
-@kernel
+@kernel_in_place
 def best_action(q: Array, legal: Array) -> int:
     """Returns the first legal action of highest value, or NO_ACTION if none is legal."""
     best = NO_ACTION
@@ -24,7 +24,7 @@ def best_action(q: Array, legal: Array) -> int:
     return best
 
 
-@kernel
+@kernel_in_place
 def td_target(reward: float, discount: float, picks: Array, values: Array, legal: Array) -> float:
     """Returns r + discount * values[argmax picks]. Each array has an entry for each action.
 

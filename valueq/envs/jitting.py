@@ -21,7 +21,7 @@ def jitted(function: Any, done: dict[Any, Any] | None = None) -> Any:
         twin = FunctionType(
             function.__code__, names, function.__name__, function.__defaults__, function.__closure__
         )
-        done[function] = numba.njit(twin, boundscheck=True, no_cfunc_wrapper=True)
+        done[function] = numba.njit(twin, boundscheck=True, forceinline=True, no_cfunc_wrapper=True)
         for name in function.__code__.co_names:
             called = names.get(name)
             is_own = getattr(called, "__module__", "").partition(".")[0] not in ("numpy", "random")

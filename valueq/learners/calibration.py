@@ -43,6 +43,11 @@ class Calibration:
                 "loss=categorical fits its own support. Set algo.centre_rewards=false."
             )
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether the networks have scales, and with them something to keep."""
+        return self.next_step > 0
+
     def is_due(self) -> bool:
         return self.clock.step >= self.next_step or self.reward_sizes.records.item() > self.records
 
@@ -51,7 +56,7 @@ class Calibration:
         centred = self.centre.fit(experience)
         for net in self.nets:
             net.calibrate(centred, least_reward, self.follows)
-        trained = self.nets if self.next_step else []
+        trained = self.nets if self.has_begun else []
         self.loss.calibrate(self.reward_sizes, least_reward, trained, experience.obs)
         if self.model:
             self.model.calibrate(experience)

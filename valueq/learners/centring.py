@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from valueq.clock import Clock
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel_in_place
 from valueq.qfunctions.blend import Blend
 from valueq.transitions import Transitions
 
@@ -55,7 +55,7 @@ class Centre:
         return Blend([(1.0, q)], self.offset) if self.offset else q
 
 
-@kernel
+@kernel_in_place
 def _subtract(rewards: Array, discounts: Array, offset: float) -> None:
     for row in range(len(rewards)):
         rewards[row] -= (1 - discounts[row]) * offset

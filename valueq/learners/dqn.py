@@ -127,7 +127,7 @@ class GradientQ(Learner):
 
     def act(self, obs: Array, legal: Array) -> Array:
         # Equal values make every rule uniform, which is what the warm-up should be.
-        knows = self.updates or self.calibration.next_step
+        knows = self.updates or self.calibration.has_begun
         q = self.actor.values(obs) if knows else np.zeros(legal.shape, np.float32)
         return self.explore.choose(q, legal)
 

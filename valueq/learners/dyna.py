@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from valueq.bellman.targets import td_target
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel_in_place
 from valueq.errors import UsageError
 from valueq.learners.backups import Greedy
 from valueq.learners.table_updates import FIRST, visit
@@ -43,7 +43,7 @@ class DynaQ(TabularQ):
         self.updates += len(uniforms)
 
 
-@kernel
+@kernel_in_place
 def _plan(
     tables: Array,
     lr: float,

@@ -67,7 +67,7 @@ class ParallelQ(Learner):
         """Regresses Q onto the lambda-returns of one rollout, a batch at a time."""
         rewards = rollout.reward + (self.bonus.rewards(rollout) if self.bonus else 0)
         self.centre.subtract(rewards, rollout.discount)
-        next_q = in_batches(self.online, rollout.next_obs)
+        next_q = in_batches(self.online, rollout.next_obs, len(self.batch))
         one_step = self.loss.targets(rewards, rollout.discount, next_q, next_q, rollout.next_legal)
         targets = lambda_targets(
             one_step, rewards, rollout.discount, rollout.ended, rollout.env_index, self.trace_decay
@@ -103,7 +103,7 @@ class ParallelQ(Learner):
             self.filled, self.learned_from = 0, self.clock.step
 
     def act(self, obs: Array, legal: Array) -> Array:
-        knows = self.updates or self.calibration.next_step
+        knows = self.updates or self.calibration.has_begun
         q = self.online.values(obs) if knows else np.zeros(legal.shape, np.float32)
         return self.explore.choose(q, legal)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from valueq.bellman.targets import best_action
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel_in_place
 from valueq.qfunctions import QFunction
 from valueq.replay.ring import Ring
 from valueq.transitions import Transitions
@@ -39,7 +39,7 @@ def cut_at_exploration(ring: Ring, block: Transitions, q: QFunction) -> None:
     )
 
 
-@kernel
+@kernel_in_place
 def _cut(
     following: Array, legal: Array, added: int, copies: int, q: Array, taken: Array, heads: Array
 ) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from valueq.bellman.targets import td_target
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, kernel_in_place
 from valueq.learners.tally import record
 from valueq.spaces.grid import timed_cell
 
@@ -17,7 +17,7 @@ def twin_of(tables: Array, own: int) -> int:
     return FIRST + SECOND - own if len(tables) > SECOND else own
 
 
-@kernel
+@kernel_in_place
 def move(
     tables: Array, own: int, lr: float, power: float, state: int, action: int, error: float
 ) -> None:
@@ -27,7 +27,7 @@ def move(
     tables[ACTING, state, action] = twins / 2
 
 
-@kernel
+@kernel_in_place
 def visit(
     tables: Array, own: int, lr: float, power: float, state: int, action: int, target: float
 ) -> float:
@@ -38,7 +38,7 @@ def visit(
     return error
 
 
-@kernel
+@kernel_in_place
 def learn(
     axes: Array,
     tables: Array,

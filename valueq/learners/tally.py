@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel_in_place
 from valueq.errors import RunError
 from valueq.learners import Report
 
@@ -60,7 +60,7 @@ class Tally:
         return report
 
 
-@kernel
+@kernel_in_place
 def record(totals: Array, loss: float, value: float, error: float) -> None:
     totals[_SAMPLES + int(totals[_COUNT]) % HISTOGRAM_SAMPLES] = error
     totals[_COUNT] += 1
@@ -69,7 +69,7 @@ def record(totals: Array, loss: float, value: float, error: float) -> None:
     totals[_LOSS] += loss
 
 
-@kernel
+@kernel_in_place
 def _record_rows(totals: Array, losses: Array, values: Array, errors: Array) -> None:
     for row in range(len(errors)):
         record(totals, losses[row], values[row], errors[row])

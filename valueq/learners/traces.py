@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel_in_place
 from valueq.learners.table_updates import move, visit
 from valueq.learners.tally import record
 from valueq.machine import require_memory
@@ -48,7 +48,7 @@ class Traces:
         self.lengths.fill(0)
 
 
-@kernel
+@kernel_in_place
 def _learn(
     axes: Array,
     tables: Array,

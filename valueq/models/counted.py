@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, kernel_in_place
 from valueq.machine import require_memory
 from valueq.mdp.finite import FiniteMDP
 from valueq.spaces.grid import Grid, cell
@@ -57,7 +57,7 @@ class CountedModel:
         return FiniteMDP(rewards, self.legal, np.empty(0), first, successor, probability, ends)
 
 
-@kernel
+@kernel_in_place
 def _count(
     axes: Array,
     pairs: Array,
@@ -92,7 +92,7 @@ def _count(
         outcomes[at, COUNT] += 1
 
 
-@kernel
+@kernel_in_place
 def imagine(pairs: Array, outcomes: Array, pair: int, uniform: float) -> tuple[float, int, bool]:
     """Returns a tried pair's mean reward, a successor drawn by its counts, and whether it ends."""
     at, rest = int(pairs[pair, HEAD]), uniform * pairs[pair, VISITS]

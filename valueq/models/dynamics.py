@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Discrete, Tuple
 
 from valueq.bellman.softmax import softmax
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel_in_place
 from valueq.errors import RunError, UsageError
 from valueq.machine import Compute
 from valueq.nets import scaling
@@ -98,7 +98,7 @@ def _outcomes(batch: Transitions) -> tuple[Array, Array, Array, Array, Array]:
     return batch.obs, batch.reward, batch.discount, batch.next_obs, batch.next_legal
 
 
-@kernel
+@kernel_in_place
 def _subtract_outcomes(
     outputs: Array,
     quantities: Array,
@@ -125,7 +125,7 @@ def _subtract_outcomes(
             outputs[row, coins + coin] = 1 / (1 + np.exp(-outputs[row, coins + coin])) - heads
 
 
-@kernel
+@kernel_in_place
 def _draw_outcomes(
     outputs: Array,
     quantities: Array,

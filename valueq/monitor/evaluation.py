@@ -20,6 +20,7 @@ from valueq.envs.making import ENV_SEED_STRIDE
 from valueq.envs.wrappers import is_stock
 from valueq.qfunctions import QFunction
 from valueq.settings import Count, CountOrZero, Finite
+from valueq.sources import BulkPlayer
 from valueq.sources.copies import NUMBERS
 from valueq.spaces import Spaces
 
@@ -27,6 +28,7 @@ log = logging.getLogger("valueq")
 
 STEPS_WITHOUT_TIME_LIMIT = 10_000
 SECONDS_BETWEEN_LINES = 5.0
+MOST_AT_ONCE = 256
 
 # Given an environment, returns its episode, and a function that takes one step and gives `ended`.
 Player = Callable[[gym.Env], tuple[Any, Callable[[], int]]]
@@ -75,6 +77,9 @@ class Score:
             raise ValueError("only scores with the same seed and number of episodes are paired")
         gains = np.subtract(self.returns, other.returns).tolist()
         return Score(self.seed, self.max_steps, gains, gains)
+
+    def seed_of(self, episode: int) -> int:
+        return (self.seed + episode * ENV_SEED_STRIDE) % 2**31
 
     @property
     def mean(self) -> float:
@@ -156,6 +161,7 @@ class Evaluator:
     max_steps: int | None
     # Turns a Q-function into one on `spaces`, if it has others.
     adapt: Callable[[QFunction], QFunction] = lambda q: q
+    bulk_player: BulkPlayer | None = None
 
     def longest(self, env: gym.Env) -> int:
         """Returns the number of steps after which an episode is cut."""
@@ -178,7 +184,16 @@ class Evaluator:
 
         with self.fresh() as env:
             score = Score(self.seed, self.longest(env))
-            return play(env, greedy, score, episodes, stop_if_cut, watchers)
+            if not self.bulk_player or watchers:
+                return play(env, greedy, score, episodes, stop_if_cut, watchers)
+        for first in range(0, episodes, MOST_AT_ONCE):
+            seeds = [*map(score.seed_of, range(first, episodes)[:MOST_AT_ONCE])]
+            returns, lengths, endings = self.bulk_player(q, seeds, score.max_steps)
+            score.returns += returns
+            score.wrapped_returns += returns
+            score.lengths += lengths
+            score.endings += endings
+        return score
 
 
 def longest_episode(env: gym.Env, max_steps: int | None, horizon: int | None = None) -> int:
@@ -199,7 +214,7 @@ def play(
     next_line, may_draw_anywhere = time.monotonic() + SECONDS_BETWEEN_LINES, not is_stock(env)
     with generators.seeded(score.seed):
         for number in range(episodes):
-            seed = (score.seed + number * ENV_SEED_STRIDE) % 2**31
+            seed = score.seed_of(number)
             if may_draw_anywhere:
                 generators.seed_all(seed)
                 generators.seed_spaces(env.unwrapped, seed)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 
-from valueq.compiled import Array, kernel_vectorized
+from valueq.compiled import Array, kernel_vectorized_in_place
 from valueq.nets import optimizer
 from valueq.nets.engines.base import Engine, view_in
 from valueq.nets.modules import trains_weight_and_bias
@@ -126,7 +126,7 @@ def _block(layer: Any) -> Block:
     return Block(weight.storage_offset(), bias.storage_offset(), bias.numel(), weight.shape[-1])
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def _perturb(
     blocks: Array, factors: Array, mean: Array, deviation: Array, noise: Array, live: Array
 ) -> None:

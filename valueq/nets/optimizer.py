@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 from torch.optim.adam import adam
 
-from valueq.compiled import Array, kernel_vectorized
+from valueq.compiled import Array, kernel_vectorized_in_place
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
@@ -50,11 +50,9 @@ class Adam:
     def step(self, lr: float, max_norm: float | None = None) -> None:
         """Takes one step on the gradient, clipped to the norm `max_norm`."""
         self.steps += 1
-        if self.weight_decay:
-            shrink = _shrink if self._compiled else _shrink.py_func  # type: ignore[attr-defined]
-            shrink(self.weights, self.decayed, max(1 - lr * self.weight_decay, 0.0))
-        update, limit = _adam if self._compiled else _torch_adam, max_norm or np.inf
-        update(self.weights, self.gradient, self.moments, self.steps, lr, limit, self.epsilon)
+        update, kept = _adam if self._compiled else _torch_adam, 1 - lr * self.weight_decay
+        update(self.weights, self.gradient, self.moments, self.decayed, max(kept, 0.0), self.steps,
+               lr, max_norm or np.inf, self.epsilon)  # fmt: skip
         if self.steps % FLUSH_PERIOD == 0:
             for moment, negligible in zip(self.moments, NEGLIGIBLE_MOMENTS, strict=True):
                 moment *= abs(moment) > negligible
@@ -66,8 +64,11 @@ class Adam:
 
 
 def _torch_adam(
-    weights: Any, gradient: Any, moments: Any, step: int, lr: float, max_norm: float, eps: float
-) -> None:
+    weights: Any, gradient: Any, moments: Any, decayed: Array, kept: float, step: int, lr: float,
+    max_norm: float, eps: float,
+) -> None:  # fmt: skip
+    for start, end in decayed:
+        weights[start:end] *= kept
     # The functional form, because building torch.optim.Adam takes a second of imports.
     adam(
         [weights[: len(gradient)]],
@@ -88,17 +89,17 @@ def _torch_adam(
     )
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def _adam(
-    weights: Array,
-    gradient: Array,
-    moments: Array,
-    step: int,
-    lr: float,
-    max_norm: float,
-    eps: float,
-) -> None:
-    """Takes one Adam step on the gradient clipped to `max_norm`, as torch computes it."""
+    weights: Array, gradient: Array, moments: Array, decayed: Array, kept: float, step: int,
+    lr: float, max_norm: float, eps: float,
+) -> None:  # fmt: skip
+    """Shrinks the `decayed` spans, and takes one Adam step on the gradient clipped to `max_norm`,
+    as torch computes it."""
+    for span in range(len(decayed)):
+        part = weights[decayed[span, 0] : decayed[span, 1]]
+        for index in range(len(part)):
+            part[index] *= np.float32(kept)
     square_norm = np.float32(0)
     if max_norm < np.inf:
         for index in range(len(gradient)):
@@ -116,14 +117,7 @@ def _adam(
         weights[index] -= size * mean / (np.sqrt(square) + epsilon)
 
 
-@kernel_vectorized
-def _shrink(weights: Any, spans: Array, factor: float) -> None:
-    for span in range(len(spans)):
-        part = weights[spans[span, 0] : spans[span, 1]]
-        part *= np.float32(factor)
-
-
-@kernel_vectorized
+@kernel_vectorized_in_place
 def _mix(weights: Array, other: Array, share: float) -> None:
     for index in range(len(weights)):
         mixed = weights[index] + np.float32(share) * (other[index] - weights[index])

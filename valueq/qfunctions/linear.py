@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, kernel_in_place
 from valueq.errors import UsageError
 from valueq.machine import require_memory
 from valueq.qfunctions import Saved
@@ -117,7 +117,7 @@ def _combine_sparse(indexes: Array, values: Array, weights: Array) -> Array:
     return outputs
 
 
-@kernel
+@kernel_in_place
 def accumulate(indexes: Array, values: Array, outputs: Array, scale: float, total: Array) -> None:
     """total += scale * Phi.T @ outputs"""
     for row in range(len(values)):

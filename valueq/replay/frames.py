@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, kernel_in_place
 from valueq.replay.ring import NONE, LeanRing
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
@@ -98,7 +98,7 @@ class FrameRing(LeanRing):
         return stacks.reshape(len(slots), -1)
 
 
-@kernel
+@kernel_in_place
 def _differ(one: Array, other: Array) -> bool:
     difference = np.uint8(0)
     for index in range(len(one)):

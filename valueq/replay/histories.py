@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel_in_place
 from valueq.replay.ring import NONE, LeanRing
 from valueq.spaces import Spaces
 from valueq.spaces.history import put_frame, take_newest
@@ -67,7 +67,7 @@ class FirstFrames:
         return int(self.counts[_USED])
 
 
-@kernel
+@kernel_in_place
 def _store(
     runs: Array,
     frames: Array,
@@ -101,7 +101,7 @@ def _store(
         chain[env] = NONE if ended[row] else at
 
 
-@kernel
+@kernel_in_place
 def _rebuild(
     runs: Array,
     frames: Array,

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, kernel_in_place
 from valueq.machine import require_memory
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions, record_type
@@ -121,7 +121,7 @@ class LeanRing(Ring, ABC):
         return self._lean[count]
 
 
-@kernel
+@kernel_in_place
 def _copy_around(
     source: Array, destination: Array, head: int, tail: int, source_gap: int, destination_gap: int
 ) -> None:
@@ -132,14 +132,14 @@ def _copy_around(
         _copy(after[:tail], destination[row, head + destination_gap :])
 
 
-@kernel
+@kernel_in_place
 def _copy(source: Array, destination: Array) -> None:
     # A plain loop becomes a memcpy; slice assignment is slower both to compile and to run.
     for index in range(len(source)):
         destination[index] = source[index]
 
 
-@kernel
+@kernel_in_place
 def _write(
     ring: Array,
     following: Array,
@@ -185,7 +185,7 @@ def _fold(
     return last
 
 
-@kernel
+@kernel_in_place
 def _copy_outcomes(ring: Array, slots: Array, offset: int, batch: Array) -> None:
     for row in range(len(slots)):
         _copy(ring[slots[row], offset:], batch[row, offset:])

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, kernel_in_place
 
 
 def empty(leaves: int) -> Array:
     return np.zeros(2 << max(leaves - 1, 1).bit_length())
 
 
-@kernel
+@kernel_in_place
 def assign(tree: Array, slots: Array, values: Array) -> None:
     """Sets leaves. Each ancestor is summed afresh, so that rounding errors cannot build up."""
     first_leaf = len(tree) // 2

@@ -142,7 +142,8 @@ class Parts:
 
     def _evaluator(self, seed: int, cleanup: ExitStack) -> Evaluator | None:
         if not self.data:
-            return Evaluator(self.instances.fresh, self.spaces, seed, self.eval.max_steps)
+            fresh, player = self.instances.fresh, self.source.bulk_player
+            return Evaluator(fresh, self.spaces, seed, self.eval.max_steps, bulk_player=player)
         if not self.recipe.id:
             return None
         env = cleanup.enter_context(self.recipe.factory(self.config["seed"])(0))

@@ -22,6 +22,8 @@ class Sizes(NamedTuple):
 VECTORS = Sizes(2e-3, 128, [128, 128])
 SMALL_IMAGES = Sizes(1e-3, 32, [128, 128])
 LARGE_IMAGES = Sizes(2.5e-4, 32, [512])
+# Many heads gain from a wider network, where a run is long enough to be worth its time.
+WIDE, LONG_RUN = [256, 256], 1_000_000
 PIXELS_IN_A_LARGE_IMAGE = 36 * 36
 MOST_TRANSITIONS, MOST_REPLAY_BYTES = 200_000, 4e9
 # A run of this length waits the longest between updates, and a quarter as long a run half that.
@@ -45,13 +47,14 @@ def sized(
     pixels = [math.prod(sorted(image.shape)[-2:]) for image in spaces.single.images]
     is_large = max(pixels, default=0) >= PIXELS_IN_A_LARGE_IMAGE
     sizes = LARGE_IMAGES if is_large else SMALL_IMAGES if pixels else VECTORS
+    is_demanding = spaces.actions.factored and not pixels and config["steps"] >= LONG_RUN
     rules: dict[tuple[str, str], Callable[[], Any]] = {
         ("algo", "lr"): lambda: sizes.lr * (GENTLE if config.get("init") else 1),
         ("algo", "warmup"): lambda: config["steps"] // 10,
         ("algo", "batch_size"): lambda: sizes.batch_size,
         ("algo", "train_every"): lambda: _train_every(config["steps"]),
         ("algo", "final_n_step"): lambda: _final_n_step(spaces),
-        ("net", "hidden"): lambda: sizes.hidden,
+        ("net", "hidden"): lambda: WIDE if is_demanding else sizes.hidden,
         ("net", "brightest"): lambda: instances and _brightest(spaces, instances),
         ("net", "weight_decay"): lambda: _weight_decay(log),
         ("algo", "threshold"): lambda: min(FEWEST_TRIES / len(log), 0.1) if log else None,

@@ -1,15 +1,25 @@
 """Where transitions come from. Nothing outside this package asks which kind a source is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from valueq.errors import UsageError
+from valueq.qfunctions import QFunction
 from valueq.transitions import Actor, Need, Transitions
+
+# The episodes' returns, their lengths, and how they ended.
+Outcomes = tuple[list[float], list[int], list[int]]
+# Plays a greedy episode from each seed, for at most so many steps.
+BulkPlayer = Callable[[QFunction, list[int], int], Outcomes]
 
 
 class Source(ABC):
     """Gives the trainer its blocks of transitions, and keeps the run's time on the clock."""
+
+    # Where a source has one, it is quicker than playing the same episodes one by one.
+    bulk_player: BulkPlayer | None = None
 
     @abstractmethod
     def collect(self, act: Actor, steps: int, by_episode: bool = False) -> Transitions:

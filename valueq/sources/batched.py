@@ -11,13 +11,17 @@ import numpy as np
 from numba import literal_unroll
 from numba.typed import List
 
+from valueq.bellman.factored import best_choices
 from valueq.compiled import Array, entry_point, kernel
 from valueq.envs.compiled import CompiledEnv
 from valueq.envs.jitting import compile_for, jitted
 from valueq.errors import RunError, UsageError
+from valueq.qfunctions import QFunction
+from valueq.sources import Outcomes
 from valueq.sources.copies import Statistics
 from valueq.sources.vector import Vector, is_vectorizable
 from valueq.spaces import Spaces
+from valueq.transitions import Transitions
 
 
 def is_batchable(spaces: Spaces) -> bool:
@@ -26,17 +30,22 @@ def is_batchable(spaces: Spaces) -> bool:
 
 
 class Batched(Vector):
-    """The copies share one generator. With a single copy, it draws what Python would have."""
+    """The copies share the generator of one seed, or have a seed each. A copy with a generator to
+    itself draws what Python would have."""
 
     ARRAYS = (*Vector.ARRAYS, "states")
 
-    def __init__(self, env: gym.Env, count: int, spaces: Spaces, gamma: float, seed: int) -> None:
+    def __init__(self, env: gym.Env, count: int, spaces: Spaces, gamma: float, *seeds: int) -> None:
+        self._env = env
         bare: Any = env.unwrapped
         limits = filter(None, (bare.time_limit, env.spec.max_episode_steps if env.spec else 0))
         super().__init__(count, spaces, gamma, min(limits, default=0))
         given = bare.parameters() or {"nothing": 0}
         parameters = _parameters_type(tuple(given))(**given)
-        self.rng, self.names = np.random.default_rng(seed), bare.figures
+        rngs, self.names = [*map(np.random.default_rng, seeds)], bare.figures
+        self.rng, held = rngs[0], _in_list(rngs[0])
+        for rng in rngs[1:]:
+            _append(held, rng)
         self.states = np.tile(np.ravel(bare.start(np.random.default_rng(0))), (count, 1))
         self._sums = np.zeros(len(self.names) + 1)  # Of each figure, and then the steps.
         self._actions = spaces.actions.decode_all(self._choices)
@@ -45,7 +54,7 @@ class Batched(Vector):
         compile_for(transition, parameters, self.states[0], self._actions[0], self.rng)
         for function in (observe, mask) if bare.mask else (observe,):
             compile_for(function, parameters, self.states[0])
-        fixed = parameters, _in_list(self.rng), self.states, spaces.single.starts(), self._actions
+        fixed = parameters, held, self.states, spaces.single.starts(), self._actions
         fixed += self.signals, self._sums, self.ended
         compile_for(turn, *fixed, self.obs, self.legal, True)
         self._turn = functools.partial(
@@ -73,6 +82,24 @@ class Batched(Vector):
                 f"the compiled environment raised {error!r} (env.vector=sync shows the line)"
             ) from None
 
+    def play(self, q: QFunction, seeds: list[int], longest: int) -> Outcomes:
+        """Plays a greedy episode from each seed, all at once, on other copies than these."""
+        copies = Batched(self._env, len(seeds), self.spaces, 1.0, *seeds)
+        turn, actions = Transitions.zeros(len(seeds), self.spaces), self.spaces.actions
+        returns, (lengths, endings) = np.zeros(len(seeds)), np.zeros((2, len(seeds)), int)
+
+        def greedy(obs: Array, legal: Array) -> Array:
+            return best_choices(q.values(obs), legal, actions.heads).reshape(-1, *actions.shape)
+
+        for _ in range(longest):
+            if not (is_open := endings == 0).any():
+                break
+            copies.step(greedy, turn, 0)
+            returns += turn.reward * is_open
+            lengths += is_open
+            endings += turn.ended * is_open
+        return returns.tolist(), lengths.tolist(), endings.tolist()
+
     def drain(self) -> Statistics:
         *sums, steps = self._sums
         for name, total in zip(self.names, sums, strict=True) if steps else ():
@@ -93,6 +120,11 @@ class Batched(Vector):
 def _in_list(rng: np.random.Generator) -> Any:
     """A generator takes long to pass to compiled code, and a list that holds it does not."""
     return List([rng])
+
+
+@kernel
+def _append(held: Any, rng: np.random.Generator) -> None:
+    held.append(rng)
 
 
 @functools.cache
@@ -117,6 +149,8 @@ def _kernels(kind: type[CompiledEnv]) -> list[Callable[..., Any]]:
     ) -> None:  # fmt: skip
         rng = rngs[0]
         for copy in range(len(states)):
+            if len(rngs) > 1:
+                rng = rngs[copy]
             if restarts and not ended[copy]:
                 continue
             state = states[copy]

@@ -52,6 +52,7 @@ class Rollout(Source):
             self._cleanup = cleanup.pop_all()
         # Whether evaluation needs the one instance that training is using.
         self.lends_its_instance = instances.exclusive and isinstance(self.envs, Lockstep)
+        self.bulk_player = getattr(self.envs, "play", None)
         self.reward_check = RewardCheck(instances, spaces, seed)
         self._buffer = Transitions.zeros(max(LONGEST_BLOCK, 32 * recipe.num_envs), spaces)
         self._room = len(self._buffer) - recipe.num_envs + 1

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from valueq.compiled import Array, entry_point, kernel
+from valueq.compiled import Array, entry_point, kernel_in_place
 from valueq.envs.episode import blank_rows
 from valueq.errors import RunError
 from valueq.sources.copies import Copies
@@ -88,7 +88,7 @@ class Vector(Copies):
         self._block, self._record = block, partial(entry_point(_record, *fixed, 0), *fixed)
 
 
-@kernel
+@kernel_in_place
 def _record(
     to_obs: Array, to_action: Array, to_reward: Array, to_discount: Array, to_next_obs: Array,
     to_next_legal: Array, to_ended: Array, to_env_index: Array, obs: Array, legal: Array,
@@ -130,7 +130,7 @@ def _record(
     return row - first, finished
 
 
-@kernel
+@kernel_in_place
 def _check(columns: Array, classes: Array, legal: Array, heads: Array, ended: Array) -> None:
     """Raises RunError for a bad observation, or a copy that has not `ended` but cannot act."""
     for copy in range(len(columns)):

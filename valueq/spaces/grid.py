@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, kernel_in_place
 from valueq.errors import UsageError
 from valueq.spaces.observations import LARGEST_REAL_BOUND, Observations
 
@@ -107,13 +107,13 @@ class Grid:
         return np.column_stack([np.tile(rows, (self.horizon, 1)), times])
 
 
-@kernel
+@kernel_in_place
 def bin_of(axes: Array, column: int, value: float) -> int:
     position = (value - axes[column, LOW]) * axes[column, BINS_PER_UNIT]
     return int(min(max(position, 0.0), axes[column, BINS] - 1))
 
 
-@kernel
+@kernel_in_place
 def cell(axes: Array, row: Array) -> int:
     number = 0
     for column in range(len(axes)):
@@ -121,7 +121,7 @@ def cell(axes: Array, row: Array) -> int:
     return number
 
 
-@kernel
+@kernel_in_place
 def timed_cell(axes: Array, row: Array) -> int:
     """Returns the row's cell, offset by step * cells if the row ends with the time step."""
     number = cell(axes, row)

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from msgspec import Meta
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel_in_place
 from valueq.errors import UsageError
 from valueq.spaces.actions import Actions
 from valueq.spaces.observations import MOST_NUMBERS, Field, Observations
@@ -87,7 +87,7 @@ def _stacked(image: Field, length: int) -> spaces.Box:
     return spaces.Box(low, high, dtype=space.dtype)
 
 
-@kernel
+@kernel_in_place
 def put_frame(runs: Array, frame: Array, row: Array, age: int) -> None:
     """Copies a frame into a row, as that of `age` steps ago."""
     for run in range(len(runs)):
@@ -98,7 +98,7 @@ def put_frame(runs: Array, frame: Array, row: Array, age: int) -> None:
                 row[start + index] = frame[runs[run, IN_FRAME] + index]
 
 
-@kernel
+@kernel_in_place
 def take_newest(runs: Array, row: Array, frame: Array) -> None:
     """Copies a row's newest frame out of it."""
     for run in range(len(runs)):
@@ -108,13 +108,13 @@ def take_newest(runs: Array, row: Array, frame: Array) -> None:
             frame[first + index] = row[start + index]
 
 
-@kernel
+@kernel_in_place
 def _begin(runs: Array, frame: Array, row: Array, length: int) -> None:
     for age in range(length):
         put_frame(runs, frame, row, age)
 
 
-@kernel
+@kernel_in_place
 def _push(runs: Array, frame: Array, row: Array) -> None:
     for run in range(len(runs)):
         start, size = runs[run, IN_ROW], runs[run, SIZE]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel_in_place
 from valueq.errors import UsageError
 from valueq.spaces.description import Path, is_text, leaves
 
@@ -239,7 +239,7 @@ def _name(path: Path) -> str:
     return "observation" + "".join(f"[{key!r}]" for key in path)
 
 
-@kernel
+@kernel_in_place
 def _first_non_finite(values: Array) -> int:
     for index in range(len(values)):
         if not np.isfinite(values[index]):
@@ -247,7 +247,7 @@ def _first_non_finite(values: Array) -> int:
     return -1
 
 
-@kernel
+@kernel_in_place
 def _are_indexes(values: Array, highest: Array) -> bool:
     for column in range(len(values)):
         value = values[column]

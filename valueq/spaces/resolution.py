@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from valueq.compiled import Array
+from valueq.compiled import Array, kernel_in_place
 from valueq.errors import RunError
 from valueq.spaces.grid import Bounds, bounds
 from valueq.spaces.observations import Observations
@@ -76,19 +76,27 @@ class Range:
         lows, highs = observations.low[own], observations.high[own]
         used_lows, used_highs = bounds(observations, low, high)
         slack = np.where(observations.whole[own], 0, SLACK * (used_highs - used_lows))
-        self.lowest = np.float32(lows - slack if low is None else -np.inf)
-        self.highest = np.float32(highs + slack if high is None else np.inf)
+        self.lowest = np.where(low is None, lows - slack, -np.inf).astype(np.float32)
+        self.highest = np.where(high is None, highs + slack, np.inf).astype(np.float32)
 
     def check(self, obs: Array) -> None:
         """Raises RunError if any row is out of bounds."""
         observations = self.observations
         own = obs[:, : observations.own_size]
-        outside = (own < self.lowest) | (own > self.highest)
-        if outside.any():
-            row, column = np.argwhere(outside)[0]
+        row, column = _first_outside(own, self.lowest, self.highest)
+        if row >= 0:
             raise RunError(
                 f"the {observations.column_name(column)} is {own[row, column]:g}, outside its "
                 f"space's bounds of {observations.low[column]:g} to {observations.high[column]:g}. "
                 "Tables and features cover only those bounds. Correct the observation_space, or "
                 "give the range with features.low=[...] features.high=[...]"
             )
+
+
+@kernel_in_place
+def _first_outside(rows: Array, lowest: Array, highest: Array) -> tuple[int, int]:
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            if rows[row, column] < lowest[column] or rows[row, column] > highest[column]:
+                return row, column
+    return -1, -1

@@ -3,11 +3,15 @@ steps: 3_000_000
 env:
   num_envs: 32
 algo:
-  trace_decay: 0.65
   lr: 1.0e-3
   epochs: 2
-  batch_size: 64
+  centre_rewards: false
+  follow_scales: false
 net:
   hidden: [128]
+  dueling: false
+  weight_decay: 0.0
 explore:
+  start: 1.0
+  final: 0.05
   fraction: 0.1

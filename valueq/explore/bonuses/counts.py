@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, kernel_in_place
 from valueq.errors import UsageError
 from valueq.explore.bonuses import Novelty
 from valueq.settings import Size
@@ -103,7 +103,7 @@ class PseudoCount(Novelty):
         return _density_novelty(self.binning.axes, self.offsets, self.counts, self.total, numbers)
 
 
-@kernel
+@kernel_in_place
 def _visit_cells(axes: Array, counts: Array, numbers: Array) -> None:
     for row in range(len(numbers)):
         counts[cell(axes, numbers[row])] += 1
@@ -117,7 +117,7 @@ def _cell_novelty(axes: Array, counts: Array, numbers: Array) -> Array:
     return novelty
 
 
-@kernel
+@kernel_in_place
 def _visit_columns(axes: Array, offsets: Array, counts: Array, numbers: Array) -> None:
     for row in range(len(numbers)):
         for column in range(len(axes)):

@@ -11,7 +11,7 @@ import torch
 from gymnasium.spaces import Box
 
 from valueq.bellman.softmax import softmax
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel, kernel_in_place
 from valueq.explore.bonuses import Novelty
 from valueq.explore.bonuses.whitening import Columns, Pixels
 from valueq.machine import Compute
@@ -214,7 +214,7 @@ def _mean_square(one: Array, other: Array) -> Array:
     return means
 
 
-@kernel
+@kernel_in_place
 def _track_returns(
     returns: Array, moments: Array, gamma: float, env_index: Array, errors: Array
 ) -> None:

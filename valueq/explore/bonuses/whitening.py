@@ -3,7 +3,7 @@
 import numpy as np
 from gymnasium.spaces import Box, Tuple
 
-from valueq.compiled import Array, kernel
+from valueq.compiled import Array, kernel_in_place
 from valueq.spaces import Observations, Spaces
 
 # Whitened pixels are clipped to this many deviations (Burda et al. 2018).
@@ -87,7 +87,7 @@ class Columns:
         return beyond, spreads
 
 
-@kernel
+@kernel_in_place
 def _accumulate(pixels: Array, count: int, means: Array, squares: Array) -> None:
     """Updates each pixel's running mean and sum of squares, by Welford's method."""
     for row in range(len(pixels)):
@@ -98,7 +98,7 @@ def _accumulate(pixels: Array, count: int, means: Array, squares: Array) -> None
             squares[pixel] += deviation * (pixels[row, pixel] - means[pixel])
 
 
-@kernel
+@kernel_in_place
 def _any_beyond(columns: Array, centres: Array, reaches: Array) -> bool:
     for row in range(len(columns)):
         for column in range(len(centres)):

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from valueq.compiled import Array, kernel_vectorized
+from valueq.compiled import Array, kernel_vectorized, kernel_vectorized_in_place
 from valueq.nets.engines.base import view_in
 from valueq.nets.engines.dense.matmul import A_B, A_B_PLUS_C, AT_B, matmul, matrix, transpose
 from valueq.nets.modules import is_unaltered, trains_weight_and_bias
@@ -191,7 +191,7 @@ def _gather(taps: Array, corners: Array, x: Array, scratch: Array) -> Array:
     return patches
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def _scatter(taps: Array, corners: Array, patches: Array, dx: Array) -> None:
     batch = dx.shape[1]
     for tap in range(len(taps)):

@@ -3,7 +3,7 @@ gradients; all are (features, batch)."""
 
 import numpy as np
 
-from valueq.compiled import Array, kernel_vectorized
+from valueq.compiled import Array, kernel_vectorized_in_place
 from valueq.nets.engines.dense.matmul import A_B, A_B_PLUS_C, A_BT, matmul, matrix, transpose
 
 ZERO, ONE = np.float32(0), np.float32(1)
@@ -14,7 +14,7 @@ TANH_SATURATION = np.float32(9)
 THIN, SMALL = 12, 1200
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def place_inputs(obs: Array, classes: Array, scales: Array, x: Array) -> None:
     """Encodes `obs` into `x` as the `Inputs` module does and, if `x` has room, as `Pairs` does."""
     repeats = x.shape[1] // len(obs)
@@ -43,7 +43,7 @@ def place_inputs(obs: Array, classes: Array, scales: Array, x: Array) -> None:
             x[hot + place % repeats, place] = 1
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def look_up(weight: Array, bias: Array, x: Array, y: Array) -> None:
     """Applies a linear layer to one-hot inputs, whose indexes are in `x`."""
     for output in range(len(y)):
@@ -54,7 +54,7 @@ def look_up(weight: Array, bias: Array, x: Array, y: Array) -> None:
                 y[output, sample] += weight[output, np.uint32(x[column, sample])]
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def look_up_gradients(x: Array, dy: Array, d_weight: Array, d_bias: Array) -> None:
     for output in range(len(dy)):
         for index in range(d_weight.shape[1]):
@@ -65,7 +65,7 @@ def look_up_gradients(x: Array, dy: Array, d_weight: Array, d_bias: Array) -> No
     _sum_rows(dy, d_bias)
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def dueling(x: Array, y: Array) -> None:
     """Computes V + A - mean(A). Each row of `x` is one stream, with all its atoms and samples."""
     share = ONE / np.float32(len(y))
@@ -77,7 +77,7 @@ def dueling(x: Array, y: Array) -> None:
             y[action, index] = x[0, index] + x[action + 1, index]
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def dueling_backward(dy: Array, dx: Array) -> None:
     share = ONE / np.float32(len(dy))
     for action in range(len(dy)):
@@ -88,7 +88,7 @@ def dueling_backward(dy: Array, dx: Array) -> None:
             dx[action + 1, index] = dy[action, index] - share * dx[0, index]
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def linear(weight: Array, bias: Array, x: Array, y: Array, volume: int) -> None:
     outputs, batch = y.shape
     if batch == 1:  # Acting: a call to BLAS would cost more than the arithmetic.
@@ -106,7 +106,7 @@ def linear(weight: Array, bias: Array, x: Array, y: Array, volume: int) -> None:
     matmul(A_B_PLUS_C, weight, x, y, volume)
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def linear_gradients(
     x: Array, dy: Array, d_weight: Array, d_bias: Array, scratch: Array, volume: int
 ) -> None:
@@ -119,7 +119,7 @@ def linear_gradients(
     _sum_rows(dy, d_bias)
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def _sum_rows(dy: Array, sums: Array) -> None:
     for output in range(len(dy)):
         total = ZERO
@@ -128,7 +128,7 @@ def _sum_rows(dy: Array, sums: Array) -> None:
         sums[output] = total
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def layer_norm(gain: Array, bias: Array, x: Array, y: Array, statistics: Array) -> None:
     """Applies layer norm. For backward, standardizes `x` and keeps 1 / std in `statistics[1]`."""
     features, batch = x.shape
@@ -156,7 +156,7 @@ def layer_norm(gain: Array, bias: Array, x: Array, y: Array, statistics: Array) 
             y[feature, sample] = standard * scale + shift
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def _layer_norm_of_one(gain: Array, bias: Array, x: Array, y: Array) -> np.float32:
     """Applies layer norm to one sample, as in acting, and returns 1 / deviation."""
     share, mean, variance = ONE / np.float32(len(x)), ZERO, ZERO
@@ -171,7 +171,7 @@ def _layer_norm_of_one(gain: Array, bias: Array, x: Array, y: Array) -> np.float
     return inverse
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def layer_norm_backward(
     gain: Array,
     standard: Array,
@@ -205,26 +205,26 @@ def layer_norm_backward(
             dx[feature, sample] = (dy[feature, sample] * scale - explained) * inverse[sample]
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def copy(source: Array, destination: Array) -> None:
     for index in range(len(source)):
         destination[index] = source[index]
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def relu(y: Array) -> None:
     for index in range(len(y)):
         y[index] = ZERO if y[index] < ZERO else y[index]
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def relu_backward(y: Array, dy: Array) -> None:
     for index in range(len(y)):
         grad = dy[index]
         dy[index] = grad if y[index] > ZERO else ZERO
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def tanh(y: Array) -> None:
     """Applies tanh in place, by Lambert's continued fraction x / (1 + x^2 / (3 + x^2 / ...)).
     That vectorizes, and libm's tanh does not."""
@@ -236,7 +236,7 @@ def tanh(y: Array) -> None:
         y[index] = x * below / above
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def tanh_backward(y: Array, dy: Array) -> None:
     for index in range(len(y)):
         dy[index] *= ONE - y[index] * y[index]

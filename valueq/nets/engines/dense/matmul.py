@@ -9,7 +9,7 @@ from numba import types
 from numba.extending import get_cython_function_address
 from threadpoolctl import threadpool_info
 
-from valueq.compiled import Array, kernel_vectorized
+from valueq.compiled import Array, kernel_vectorized, kernel_vectorized_in_place
 
 # np.dot can neither add to its result nor take a block of columns. A named symbol, unlike a
 # ctypes pointer, lets Numba cache the kernels that call it.
@@ -75,7 +75,7 @@ def matrix(flat: Array, rows: int, columns: int) -> Array:
     return flat[: rows * columns].reshape(rows, columns)
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def transpose(source: Array, destination: Array) -> None:
     """Transposes eight rows at a time, so that each pass writes whole runs of `destination`."""
     rows, columns = source.shape

@@ -6,7 +6,7 @@ find the type of a named tuple on every call.
 
 from typing import NamedTuple
 
-from valueq.compiled import Array, kernel_vectorized
+from valueq.compiled import Array, kernel_vectorized, kernel_vectorized_in_place
 from valueq.nets.engines.dense import layers
 from valueq.nets.engines.dense.matmul import AT_B, matmul, matrix
 
@@ -40,7 +40,7 @@ class Step(NamedTuple):
     needs_dx: int = True
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def forward(
     steps: Array,
     layout_row: Array,
@@ -79,7 +79,7 @@ def forward(
             by_place[place, output] = y[output, place] * unit
 
 
-@kernel_vectorized
+@kernel_vectorized_in_place
 def backward(
     steps: Array,
     layout_row: Array,

@@ -13,11 +13,11 @@ algo:
   _target_: valueq.ParallelQ
   gamma: 0.99
   trace_decay: 0.65 # lambda
-  lr: 5.0e-4
+  lr: 7.0e-4
   lr_schedule: linear
   max_grad_norm: null
   rollout_length: 32
-  epochs: 8
+  epochs: 4
   batch_size: 64
   centre_rewards: ${if_equal:${oc.select:net._target_},valueq.Neural,true,false}
   follow_scales: true
@@ -27,8 +27,7 @@ net:
   dueling: ${if_equal:${oc.select:net.action_input},true,false,true}
   weight_decay: 0.1
 
-# Lambda-returns take in the cost of random actions, so few may be left by the end.
+# Lambda-returns take in the cost of random actions, but with none, unplayed actions are forgotten.
 explore:
-  start: 0.5
-  final: 0.005
-  fraction: 0.7
+  final: 0.03
+  fraction: 0.3

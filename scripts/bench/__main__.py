@@ -44,23 +44,22 @@ def main() -> None:
         tables[name](options.rounds)
 
 
-def take_all(rows: list[Row], rounds: int) -> dict[Measure, float]:
+def take_all(rows: list[Row], rounds: int) -> dict[tuple[Measure, int], float]:
     """Round by round, so that a slow spell of the machine falls on both sides."""
-    measures = {side: row.cores for row in rows for side in (row.ours, row.theirs) if side}
-    taken: dict[Measure, list[float]] = {measure: [] for measure in measures}
+    taken = {(side, row.cores): [] for row in rows for side in (row.ours, row.theirs) if side}
     for _ in range(rounds):
-        for measure, count in measures.items():
+        for (measure, count), values in taken.items():
             os.sched_setaffinity(0, CORES[-count:])
-            taken[measure].append(measure())
-            print(f"{taken[measure][-1]:9.3f}  {' '.join(measure.arguments)[:90]}", file=sys.stderr)
+            values.append(measure())
+            print(f"{values[-1]:9.3f}  {' '.join(measure.arguments)[:90]}", file=sys.stderr)
     return {measure: median(values) for measure, values in taken.items()}
 
 
-def cells(row: Row, figures: dict[Measure, float]) -> list[str]:
-    ours = figures[row.ours]
+def cells(row: Row, figures: dict[tuple[Measure, int], float]) -> list[str]:
+    ours = figures[row.ours, row.cores]
     if row.theirs is None:
         return [f"{ours:.3g} {row.unit}", "", ""]
-    theirs = figures[row.theirs]
+    theirs = figures[row.theirs, row.cores]
     return [
         f"{ours:.3g} {row.unit}",
         f"{row.peer} {theirs:.3g} {row.unit}",

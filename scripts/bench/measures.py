@@ -26,9 +26,12 @@ class Measure:
 
 
 def python(folder: Path, *arguments: str) -> str:
-    program = (
-        HERE.parents[1] / ".venv/d3rlpy/bin/python" if "d3rlpy" in arguments else sys.executable
+    # These peers each need an environment of their own.
+    names = {"d3rlpy": "d3rlpy", str(HERE / "rejax_peer.py"): "rejax"}
+    own = (
+        HERE.parents[1] / f".venv/{names[each]}/bin/python" for each in arguments if each in names
     )
+    program = next(own, sys.executable)
     line, environment = [program, *arguments], os.environ | {"PYTHONPATH": str(HERE)}
     done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:

@@ -1,6 +1,6 @@
 """The rows of the benchmark table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from measures import Measure, command, command_then_report, in_turn, loop, script, whole_script
 from workloads import WORK
@@ -60,7 +60,9 @@ def logs(*arguments: str) -> Measure:
 
 PLAIN = ("algo=ddqn", "tuned=none", "eval.every=0", "eval.episodes=1")
 SHELF = ("algo=q_learning", "env=shelf:LostSales", "eval.every=0", "eval.episodes=1")
-PQN_MILLION = ("algo=pqn", "steps=1e6", "eval.every=0", "eval.episodes=1")
+# As in rejax_peer.py.
+PQN_MILLION = ["algo=pqn", "tuned=none", "steps=1e6", "env.num_envs=64", "algo.rollout_length=32", "algo.epochs=3", "algo.batch_size=128", "algo.lr=2e-3", "net.hidden=[64,64]", "net.dueling=false", "net.weight_decay=0", "eval.every=0", "eval.episodes=1"]
+COLLECTING = ("algo=auto", "algo.warmup=1000", "algo.train_every=10000")
 PRIORITIZED = ("algo=ddqn", "buffer=prioritized", "target=polyak")
 RAINBOW = ("algo=rainbow", "loss=categorical")
 MAIN_JOB = command("train", "algo=ddqn", "env=CartPole-v1")
@@ -90,6 +92,8 @@ ROWS = {
     "pqn": Row(PQN, "SB3", script("peers.py", "sb3", "narrow")),
     "minatar": same_work("minatar", "SB3"),
     "pong": same_work("pong", "SB3"),
+    "narrow-72x56": same_work("narrow-72x56", "SB3"),
+    "pong-two-cores": replace(same_work("pong", "SB3", "env.num_envs=8"), cores=2),
     "main-job": Row(MAIN_JOB, "SB3", whole_script("peers.py", "sb3", "wide")),
     "act": Row(other("acting", "valueq"), "SB3", other("acting", "sb3"), unit="us"),
     **{
@@ -107,11 +111,20 @@ ROWS = {
         loop(*SHELF, "env.vector=sync", "steps=1e5"),
     ),
     **{
-        f"compiled-{name}": Row(
-            loop(*PQN_MILLION, f"env=valueq/{env}"), "Gymnasium's", loop(*PQN_MILLION, f"env={env}")
+        f"pqn-{name}": Row(
+            loop(*PQN_MILLION, f"env={ours}{env}"), "rejax", script("rejax_peer.py", env)
         )
-        for name, env in (("acrobot", "Acrobot-v1"), ("car", "MountainCar-v0"))
+        for name, ours, env in (
+            ("cartpole", "", "CartPole-v1"),
+            ("acrobot", "valueq/", "Acrobot-v1"),
+            ("car", "valueq/", "MountainCar-v0"),
+        )
     },
+    "compiled-collection": Row(
+        loop(*SHELF, *COLLECTING, "env.num_envs=256", "steps=1e6"),
+        "uncompiled, a tenth",
+        loop(*SHELF, *COLLECTING, "env.vector=sync", "steps=1e5"),
+    ),
     "findings": Row(other("findings"), "main job", MAIN_JOB),
     "value-iteration": planning("value_iteration", "algo=value_iteration"),
     "modified-pi": planning("modified_policy_iteration", "algo=policy_iteration", "algo.sweeps=20"),

@@ -53,6 +53,7 @@ class Work:
 
 WORK = {
     "narrow": Work("CartPole-v1", 50_000),
+    "narrow-72x56": Work("CartPole-v1", 50_000, (72, 56)),
     # RL Zoo's settings for CartPole-v1 and LunarLander-v3.
     "wide": Work("CartPole-v1", 50_000, (256, 256), 64, 256, 128, target_steps=10, lr=2.3e-3),
     "lander": Work("LunarLander-v3", 20_000, (256, 256), 128, 4, 4, 250, lr=6.3e-4, warmup=0),

@@ -303,7 +303,7 @@ def test_a_vector_form_keeps_masks_and_info_and_resumes(trained, wrapped):
 def test_atari_memory_trains_in_parallel(trained, monkeypatch, words, size):
     monkeypatch.setattr(rollout, "NATIVE_FROM", 1)
     words += " env=ALE/Pong-v5 +env.kwargs.obs_type=ram env.num_envs=1"
-    parts = trained(f"algo=pqn {words} steps=32")
+    parts = trained(f"algo=pqn {words} steps=32 algo.epochs=3")
     assert (parts.spaces.observations.size, parts.learner.updates) == (size, 3)
     assert parts.env.unwrapped.ale.getEpisodeFrameNumber() == 32 * size // 128
 

@@ -51,7 +51,7 @@ def test_auto_is_the_default_has_every_key_of_ddqn_and_no_preset():
     "words",
     [
         "steps=8000 algo.batch_size=16 target.period=16",
-        "algo=pqn algo.centre_rewards=true algo.follow_scales=true steps=20000 env.num_envs=4",
+        "algo=pqn steps=20000 env.num_envs=4 algo.lr=2e-3 explore.final=0.2",
     ],
 )
 def test_a_huge_constant_in_endless_rewards_hides_no_gap(cli, words):

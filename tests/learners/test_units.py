@@ -137,7 +137,8 @@ def test_priors_have_the_size_of_the_rewards(trained):
 
 
 def test_pqn_fits_its_input_scales_even_on_short_rollouts(trained):
-    parts = trained("algo=pqn env=MountainCar-v0 env.num_envs=1 algo.rollout_length=8 steps=400")
+    words = "algo=pqn env=MountainCar-v0 env.num_envs=1 algo.rollout_length=8 steps=400"
+    parts = trained(f"{words} algo.follow_scales=false")
     centre, _ = parts.learner.online.network.inputs.scales.numpy()
     np.testing.assert_allclose(centre, parts.played.obs[28:128].mean(axis=0), atol=0.05)
     assert centre[0] < -0.3

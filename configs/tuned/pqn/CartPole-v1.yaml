@@ -12,6 +12,5 @@ net:
   dueling: false
   weight_decay: 0.0
 explore:
-  start: 1.0
   final: 0.1
   fraction: 0.2

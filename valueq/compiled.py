@@ -74,8 +74,9 @@ def _cache_lock(process: int) -> FileLock:
 def _compile(function: Function, counts_references: bool, **options: Any) -> Function:
     config: Any = numba.config
     theirs, config.CACHE_DIR = config.CACHE_DIR, _CACHE_FOLDER
+    options |= _OPTIONS | {"_nrt": counts_references}
     try:
-        return cast(Function, numba.njit(**_OPTIONS, **options, _nrt=counts_references)(function))
+        return cast(Function, numba.njit(**options)(function))
     finally:
         config.CACHE_DIR = theirs
 

@@ -39,7 +39,7 @@ def sb3(work: Work) -> float:
 
         minatar.gym.register_envs()
         network["features_extractor_class"] = one_convolution()
-    return timed(DQN(**settings, policy_kwargs=network, device="cpu"), work.steps)
+    return timed(DQN(**settings, policy_kwargs=network, device=work.device), work.steps)
 
 
 def atari(name: str):

@@ -61,7 +61,11 @@ def logs(*arguments: str) -> Measure:
 PLAIN = ("algo=ddqn", "tuned=none", "eval.every=0", "eval.episodes=1")
 SHELF = ("algo=q_learning", "env=shelf:LostSales", "eval.every=0", "eval.episodes=1")
 # As in rejax_peer.py.
-PQN_MILLION = ["algo=pqn", "tuned=none", "steps=1e6", "env.num_envs=64", "algo.rollout_length=32", "algo.epochs=3", "algo.batch_size=128", "algo.lr=2e-3", "net.hidden=[64,64]", "net.dueling=false", "net.weight_decay=0", "eval.every=0", "eval.episodes=1"]
+PQN_MILLION = (
+    "algo=pqn", "tuned=none", "steps=1e6", "env.num_envs=64", "algo.rollout_length=32",
+    "algo.epochs=3", "algo.batch_size=128", "algo.lr=2e-3", "net.hidden=[64,64]",
+    "net.dueling=false", "net.weight_decay=0", "eval.every=0", "eval.episodes=1",
+)  # fmt: skip
 COLLECTING = ("algo=auto", "algo.warmup=1000", "algo.train_every=10000")
 PRIORITIZED = ("algo=ddqn", "buffer=prioritized", "target=polyak")
 RAINBOW = ("algo=rainbow", "loss=categorical")

@@ -1,6 +1,6 @@
 """The deep workloads. Both sides get the same network, batch size and number of updates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Work:
     epsilon_fraction: float = 0.16
     epsilon_final: float = 0.04
     activation: str = "relu"
+    device: str = "cpu"
 
     def overrides(self) -> list[str]:
         """The same work for valueq, with Stable-Baselines3's loss and clipping."""
@@ -26,6 +27,7 @@ class Work:
             "algo": "dqn",
             "env": self.env,
             "tuned": "none",
+            "device": self.device,
             "loss": "huber",
             "steps": self.steps,
             "net.hidden": list(self.hidden),
@@ -62,3 +64,5 @@ WORK = {
     "minatar": Work("MinAtar/Breakout-v0", 6000, (128,), train_every=1, lr=2.5e-4),
     "pong": Work("ALE/Pong-v5", 2500, (512,), lr=1e-4, warmup=200, capacity=10_000),
 }
+WORK["pong-gpu"] = replace(WORK["pong"], device="cuda")
+WORK["pong-gpu-long"] = replace(WORK["pong-gpu"], steps=12_500)

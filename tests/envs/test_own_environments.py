@@ -367,6 +367,7 @@ def test_a_slow_evaluation_says_how_far_it_is(said, monkeypatch):
 
 HANGING = """
 import ctypes, multiprocessing, os, pathlib, gymnasium, quirks, valueq
+from valueq.sources import workers
 
 if __name__ == "__main__":
     class Hanging(quirks.Walk):
@@ -379,7 +380,7 @@ if __name__ == "__main__":
                 ctypes.PyDLL(None).sleep(100)  # Native code, which lets no other thread run.
             return 0
 
-    multiprocessing.set_start_method("spawn")
+    workers.CONTEXT = multiprocessing.get_context("spawn")  # As on macOS and Windows.
     gymnasium.register("Hanging-v0", Hanging)
     valueq.train("q_learning", "Hanging-v0", ["env.vector=subprocess"])
 """

@@ -106,6 +106,8 @@ def test_every_algorithm_resumes_exactly(algo):
 )
 @pytest.mark.slow(every=3)
 def test_every_part_and_kind_of_environment_resumes_exactly(words):
+    if "LunarLander" in words or "CarRacing" in words:
+        pytest.importorskip("Box2D")
     assert_resumes_exactly(words, step=config_of(words)["steps"] // 2)
 
 

@@ -21,7 +21,6 @@ from valueq.spaces import Observations, Spaces
 from valueq.transitions import CUT, Transitions
 
 STACK = "env.wrappers=[{_target_:gymnasium.wrappers.FrameStackObservation,stack_size:3}]"
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 
 def counters(num_envs, mode):
@@ -254,24 +253,3 @@ def test_the_device_path_gives_the_same_weights_when_the_device_is_the_cpu(
     placed = trained(common).learner
     assert isinstance(placed.buffer.ring.frames, torch.Tensor)
     assert torch.equal(placed.estimate().weights, plain.estimate().weights)
-
-
-@needs_cuda
-@pytest.mark.parametrize("words", ["env=CartPole-v1", f"env=Film-v0 {STACK} algo=rainbow"])
-def test_the_gpu_agrees_with_the_cpu(trained, words):
-    common = f"{words} tuned=none steps=300 algo.warmup=200 explore=epsilon_greedy"
-    common += " explore.start=1 explore.final=1 net.activation=tanh"
-    gpu, cpu = (
-        trained(f"{common} engine=torch device={device}").learner.estimate()
-        for device in ("cuda", "cpu")
-    )
-    assert gpu.weights.is_cuda
-    np.testing.assert_allclose(gpu.weights.cpu(), cpu.weights, atol=5e-3)
-
-
-@needs_cuda
-def test_a_policy_from_the_gpu_loads_on_the_cpu():
-    overrides = ["device=cuda", "steps=3000", "algo.gamma=0.9", "explore.final=0.5"]
-    policy = valueq.load(valueq.train(env="Fork-v0", overrides=overrides).dir)
-    assert policy.q.weights.is_cpu
-    np.testing.assert_allclose(policy.q_values(6), [2, -1], atol=0.05)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 from valueq.envs.wrappers import wrappers_of
@@ -23,7 +24,7 @@ def vector_form(env: gym.Env, count: int) -> gym.vector.VectorEnv | None:
         given.pop("frameskip", None) == 1
         and set(given) == _SHARED
         and longest
-        and frames.observation_space == gym.spaces.Box(0, 255, frames.screen_size[::-1], "uint8")
+        and frames.observation_space == gym.spaces.Box(0, 255, frames.screen_size[::-1], np.uint8)
         and not (frames.noop_max or frames.terminal_on_life_loss)
         and frames.frame_skip > 1
         and stack.padding_type == "reset"

@@ -11,6 +11,8 @@ from valueq.errors import UsageError
 
 _PLACE = re.compile(r'File "(.+?)", line (\d+)')
 _NOT_THE_CAUSE = ("Failed in nopython", "During:", "File ", "\x1b")
+# Numba's options for a user's code. Nothing calls it from C, so that wrapper is not compiled.
+CHECKED: dict[str, Any] = {"boundscheck": True, "no_cfunc_wrapper": True}
 
 
 def jitted(function: Any, done: dict[Any, Any] | None = None) -> Any:
@@ -21,7 +23,7 @@ def jitted(function: Any, done: dict[Any, Any] | None = None) -> Any:
         twin = FunctionType(
             function.__code__, names, function.__name__, function.__defaults__, function.__closure__
         )
-        done[function] = numba.njit(twin, boundscheck=True, forceinline=True, no_cfunc_wrapper=True)
+        done[function] = numba.njit(twin, forceinline=True, **CHECKED)
         for name in function.__code__.co_names:
             called = names.get(name)
             is_own = getattr(called, "__module__", "").partition(".")[0] not in ("numpy", "random")

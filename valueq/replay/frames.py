@@ -61,9 +61,11 @@ class FrameRing(LeanRing):
         size = self.frame_bytes
         kinds = _link(self.before, self.chain, self.added, size, block.obs, block.next_obs,
                       block.env_index, block.ended)  # fmt: skip
+        kept = np.arange(len(block))[-self.span :]
+        newest = self._placed(block.next_obs[-self.span :, -size:])
+        self.frames[self._placed((self.added + kept) % self.span)] = newest
         for row, (is_first, is_unshifted) in enumerate(kinds.tolist()):
             step = self.added + row
-            self.frames[step % self.span] = self._placed(block.next_obs[row, -size:])
             self.first_obs.pop(step - self.span, None)
             self.whole_next_obs.pop(step - self.span, None)
             if is_first:

@@ -14,7 +14,7 @@ from numba.typed import List
 from valueq.bellman.factored import best_choices
 from valueq.compiled import Array, entry_point, kernel
 from valueq.envs.compiled import CompiledEnv
-from valueq.envs.jitting import compile_for, jitted
+from valueq.envs.jitting import CHECKED, compile_for, jitted
 from valueq.errors import RunError, UsageError
 from valueq.qfunctions import QFunction
 from valueq.sources import Outcomes
@@ -54,8 +54,8 @@ class Batched(Vector):
         compile_for(transition, parameters, self.states[0], self._actions[0], self.rng)
         for function in (observe, mask) if bare.mask else (observe,):
             compile_for(function, parameters, self.states[0])
-        fixed = parameters, held, self.states, spaces.single.starts(), self._actions
-        fixed += self.signals, self._sums, self.ended
+        fixed = (parameters, held, self.states, spaces.single.starts(), self._actions,
+                 self.signals, self._sums, self.ended)  # fmt: skip
         compile_for(turn, *fixed, self.obs, self.legal, True)
         self._turn = functools.partial(
             entry_point(turn, *fixed, self.obs, self.legal, True), *fixed
@@ -142,7 +142,7 @@ def _kernels(kind: type[CompiledEnv]) -> list[Callable[..., Any]]:
     own = (kind.start, kind.transition, kind.observe, kind.mask or kind.observe)
     start, transition, observe, mask = map(jitted, own)
 
-    @numba.njit(boundscheck=True, no_cfunc_wrapper=True)
+    @numba.njit(**CHECKED)
     def turn(
         parameters: Any, rngs: Any, states: Array, starts: Array, actions: Array, signals: Array,
         sums: Array, ended: Array, obs: Array, legal: Array, restarts: bool,

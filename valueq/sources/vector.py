@@ -26,7 +26,7 @@ class Vector(Copies):
     turn after it ends.
     """
 
-    ARRAYS = ("obs", "legal", "scores", "lengths", "playing")
+    ARRAYS: tuple[str, ...] = ("obs", "legal", "scores", "lengths", "playing")
 
     def __init__(
         self, count: int, spaces: Spaces, gamma: float, limit: int = 0, rests: bool = False

@@ -24,6 +24,8 @@ from valueq.transitions import Actor, Transitions
 SECONDS_TO_EXIT = 5
 # How long a worker may take to close its environments after its parent has died.
 SECONDS_AS_ORPHAN = 2
+# A fork starts at once, and does not run the user's script again.
+CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
 
 class Workers(Copies):
@@ -53,9 +55,9 @@ class Workers(Copies):
                 block = Transitions.zeros(len(envs), spaces)
                 return Lockstep(envs, spaces, gamma, seed, share.start), block
 
-            ours, theirs = multiprocessing.Pipe()
+            ours, theirs = CONTEXT.Pipe()
             arguments = CloudpickleWrapper(build), theirs, ours  # type: ignore[type-var, arg-type]
-            process = multiprocessing.Process(target=_serve, args=arguments, daemon=True)
+            process = CONTEXT.Process(target=_serve, args=arguments, daemon=True)
             self.processes.append(process)
             process.start()
             theirs.close()

@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
@@ -48,3 +49,63 @@ class Wordy(Drift):
 
     def cost(self, state):
         return 1.0
+
+
+class Count(valueq.CompiledEnv):
+    observation_space, action_space, time_limit = Box(0, 200, (1,), np.int64), Discrete(3), 10
+
+    def __init__(self, **parameters):
+        self.scratch = np.zeros(150)
+        super().__init__(**parameters)
+
+    def start(self, rng):
+        return np.zeros(1, np.int64)
+
+    def transition(self, state, action, rng):
+        state[0] += 1
+        return float(action), False
+
+
+def fill_tank(self, state, action, rng):
+    state[0] += 0.5
+    return 0.0, False
+
+
+def clear_scratch(self, rng):
+    self.scratch[0] = 0
+    return np.zeros(1, np.int64)
+
+
+@numba.njit
+def look_up(table, place):
+    return table[place]
+
+
+class Overrun(Count):
+    time_limit = 200
+
+    def transition(self, state, action, rng):
+        state[0] += 1
+        return 1.0 * (look_up(self.scratch, state[0]) == 0), False
+
+
+PRIZE = 1.0
+
+
+class Prized(Count):
+    figures, length = ("wait",), 0
+
+    def transition(self, state, action, rng):
+        state[0] = 1 - state[0]
+        return PRIZE, False, self.length if state[0] else np.nan
+
+
+class Parts(Count):
+    action_space = MultiDiscrete([2, 3])
+
+    def transition(self, state, action, rng):
+        state[0] += 1
+        return float(action.sum()), False
+
+    def mask(self, state):
+        return np.array([1, state[0] % 2, state[0] % 3 == 0, 1, state[0] < 5])

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -21,7 +21,6 @@ from numba.core import cgutils, event
 from numba.extending import intrinsic
 
 Array = np.ndarray[Any, np.dtype[Any]]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
 # Full fast-math would also assume that nothing is NaN, and so delete the checks for it.
@@ -71,7 +70,9 @@ def _cache_lock(process: int) -> FileLock:
     return FileLock(Path(_CACHE_FOLDER, "lock"))
 
 
-def _compile(function: Function, counts_references: bool, **options: Any) -> Function:
+def _compile[Function: Callable[..., Any]](
+    function: Function, counts_references: bool, **options: Any
+) -> Function:
     config: Any = numba.config
     theirs, config.CACHE_DIR = config.CACHE_DIR, _CACHE_FOLDER
     options |= _OPTIONS | {"_nrt": counts_references}
@@ -81,13 +82,13 @@ def _compile(function: Function, counts_references: bool, **options: Any) -> Fun
         config.CACHE_DIR = theirs
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiles on first call and keeps the result on disk. Indexes are checked only
     under NUMBA_BOUNDSCHECK=1."""
     return _compile(function, True)
 
 
-def kernel_in_place(function: Function) -> Function:
+def kernel_in_place[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiles like `kernel`, for a function that makes no array and is returned none but views.
 
     It then counts no references, which can take most of the time of a loop over rows.
@@ -95,7 +96,7 @@ def kernel_in_place(function: Function) -> Function:
     return _compile(function, False)
 
 
-def kernel_vectorized(function: Function) -> Function:
+def kernel_vectorized[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiles like `kernel`, but lets sums be reordered so as to use vector instructions.
 
     These do the heavy work, so they also let a caller's other threads run.
@@ -103,7 +104,7 @@ def kernel_vectorized(function: Function) -> Function:
     return _compile(function, True, fastmath=_REORDERING, nogil=True)
 
 
-def kernel_vectorized_in_place(function: Function) -> Function:
+def kernel_vectorized_in_place[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiles like `kernel_vectorized` and `kernel_in_place` together."""
     return _compile(function, False, fastmath=_REORDERING, nogil=True)
 
@@ -125,7 +126,7 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 prefetch: Any = intrinsic(_prefetch)
 
 
-def entry_point(function: Function, *examples: Any) -> Function:
+def entry_point[Function: Callable[..., Any]](function: Function, *examples: Any) -> Function:
     """Compiles a kernel for arguments typed like `examples`. Calls then skip the type check.
 
     That saves half a microsecond on a dozen arguments. The caller answers for the types, and for

@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 from seeds import fresh
 from suite_rows import ROWS, Preferences, Row
 
@@ -28,6 +29,8 @@ from valueq.qfunctions import in_batches
 FIGURES = Path(__file__).resolve().parents[2] / "docs" / "figures"
 RESULTS = FIGURES / "suite.csv"
 FIRST_SEED, LONGEST_EPISODE = 7000, 10_000
+# Scores from every machine are shown together, and seconds only from this kind.
+PROCESSOR = get_host_cpu_name()
 
 METHODS = ("dqn", "ddqn", "c51", "qrdqn", "rainbow", "pqn")
 PEERS = ("SB3 PPO", "SB3 DQN")
@@ -50,7 +53,7 @@ def applies(agent: str, row: Row) -> bool:
     return row.kind == "flat" or agent not in METHODS
 
 
-def run(agent: str, name: str, seed: int) -> tuple[str, str, int, str, str, str]:
+def run(agent: str, name: str, seed: int) -> tuple[str | int, ...]:
     """Returns one line of the results. Its seconds are the processor's, which other work spares."""
     row, findings = ROWS[name], []
     with tempfile.TemporaryDirectory() as folder:
@@ -73,7 +76,7 @@ def run(agent: str, name: str, seed: int) -> tuple[str, str, int, str, str, str]
                 mean = valueq.evaluate(done, episodes=row.episodes, seed=seed).mean
     score = row.score(make(), preferences) if row.score else mean
     found = "; ".join(each.partition(":")[0] for each in findings)
-    return agent, name, seed, f"{score:.5g}", f"{seconds:.1f}", found
+    return agent, name, seed, f"{score:.5g}", f"{seconds:.1f}", found, PROCESSOR
 
 
 def train_peer(agent, make, steps, seed, episodes) -> tuple[Preferences, float, float]:
@@ -143,10 +146,14 @@ def table(agents: list[str]) -> str:
 def _cell(runs: list[dict[str, str]], mark: float) -> str:
     if not runs:
         return ""
-    scores, seconds = ([float(each[key]) for each in runs] for key in ("score", "seconds"))
+    scores, seconds = [float(run["score"]) for run in runs], _timed(runs, "seconds")
     middle, passed = median(scores), sum(score >= mark for score in scores)
     shown = f"{middle:,.0f}" if abs(middle) >= 100 else f"{round(middle, 3) + 0:.3g}"
-    return f"{shown}, {passed}/{len(scores)}, {median(seconds):.0f} s"
+    return f"{shown}, {passed}/{len(scores)}" + (f", {median(seconds):.0f} s" if seconds else "")
+
+
+def _timed(runs: list[dict[str, str]], column: str) -> list[float]:
+    return [float(run[column]) for run in runs if run["processor"] == PROCESSOR]
 
 
 def draw(agents: list[str]) -> None:
@@ -161,9 +168,7 @@ def draw(agents: list[str]) -> None:
         axes = figure.add_subplot(-(-len(names) // 6), 6, number, title=name, xscale="log")
         axes.axhline(ROWS[name].mark, color="grey", linestyle="--", label="mark")
         for agent in agents:
-            seconds, scores = (
-                [float(run[key]) for run in runs[agent, name]] for key in ("seconds", "score")
-            )
+            seconds, scores = (_timed(runs[agent, name], key) for key in ("seconds", "score"))
             axes.plot(seconds, scores, "o", markersize=4, alpha=0.7, label=agent)
         axes.set_xlim(5, 1000)
         axes.margins(y=0.15)

@@ -8,7 +8,9 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import valueq
+from valueq.errors import RunError, UsageError
 from valueq.monitor.board import read_curves
+from valueq.sources import batched
 
 SHELF = "env=compiled_envs:Shelf algo=q_learning eval.episodes=2 eval.every=0"
 
@@ -45,6 +47,7 @@ def test_it_passes_gymnasiums_checker(kind):
         f"{SHELF} +env.kwargs.demand=3.0 +env.kwargs.prices=[2.0,1.0,5.0]",
         "env=compiled_envs:Drift algo=ddqn algo.warmup=300 env.max_episode_steps=7",
         "env=compiled_envs:Drift algo=ddqn algo.warmup=300 net.factored=true",
+        "env=compiled_envs:Parts algo=q_learning",
     ],
 )
 def test_compiled_steps_are_the_uncompiled_ones(trained, words):
@@ -79,7 +82,55 @@ def test_what_cannot_compile_is_named_by_file_and_line(cli):
     assert status == 2 and re.search(rf"compiled_envs.py, line {line}: .* 'cost' of self", err), err
 
 
-def test_an_index_out_of_range_is_an_error(cli):
-    status, _, err = cli("train", *SHELF.split(), "+env.kwargs.prices=[1.0,2.0]")
-    assert status == 1 and "IndexError" in err
+def test_an_early_mistake_is_told_with_its_line_before_training(cli):
+    status, _, err = cli("train", *SHELF.split(), "+env.kwargs.prices=[1.0,2.0]", "env.num_envs=4")
+    line = inspect.getsourcelines(compiled_envs.Shelf.transition)[1] + 2
+    assert status == 2 and re.search(rf"IndexError.*compiled_envs.py, line {line}", err), err
     assert "Did you mean demand" in cli("train", *SHELF.split(), "+env.kwargs.demnd=1")[2]
+
+
+def count(env, *words):
+    common = ["steps=800", "env.num_envs=4", "eval.episodes=2", "eval.every=0"]
+    return valueq.train("q_learning", env, [*common, *words])
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"transition": lambda self, state, action, rng: 1.0}, r"must return \(reward, term"),
+        ({"transition": lambda self, state, action, rng: (np.random.rand(), False)}, "from rng"),
+        ({"transition": compiled_envs.fill_tank}, "integers cannot hold 0.5"),
+        ({"start": compiled_envs.clear_scratch}, "Parameters cannot change"),
+        ({"start": lambda self, rng: np.zeros((1, 1))}, "one dimension"),
+        ({"mask": lambda self, state: np.array([0, 0, -np.inf])}, "only true or false"),
+        ({"observe": lambda self, state: state + 0.5}, "cannot hold"),
+    ],
+)
+def test_a_mistake_that_would_give_a_wrong_result_is_refused(changes, cause):
+    with pytest.raises(UsageError, match=cause):
+        count(type("Mistaken", (compiled_envs.Count,), changes))
+
+
+def test_a_late_index_out_of_range_is_an_error_even_in_a_helper_that_was_compiled():
+    with pytest.raises(RunError, match="compiled environment raised IndexError"):
+        count(compiled_envs.Overrun)
+
+
+def test_a_step_of_its_own_is_not_skipped():
+    class Taxed(compiled_envs.Count):
+        def step(self, action):
+            obs, reward, *rest = super().step(action)
+            return obs, reward - 5.0 * (action == 2), *rest
+
+    assert count(Taxed, "steps=3000").result["eval"]["mean"] == 10
+
+
+def test_it_is_compiled_again_only_if_a_value_that_it_reads_has_changed(monkeypatch):
+    def paid(prize):
+        monkeypatch.setattr(compiled_envs, "PRIZE", prize)
+        run = count(compiled_envs.Prized, "+env.kwargs.time_limit=10001", "+env.kwargs.length=3")
+        assert read_curves(run.dir)["info/wait"][-1][-1] == 3
+        return run.result["eval"]["mean"] / 10001, len(batched._COMPILED)
+
+    (one, kinds), *others = map(paid, (1.0, 5.0, 1.0))
+    assert [one, *others] == [1, (5, kinds + 1), (1, kinds + 1)]

@@ -103,6 +103,51 @@ def test_native_copies_may_be_nested_masked_and_many_part(trained, mode, factore
     np.testing.assert_array_equal(native.played.records, sync.played.records)
 
 
+class Corridor(gym.Env):
+    """Four steps, of which the last sets `info["goal"]`. The action 1 is never legal."""
+
+    observation_space, action_space = spaces.Discrete(5), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.place = 0
+        return 0, {"action_mask": np.int8([1, 0])}
+
+    def step(self, action):
+        self.place += 1
+        info = {"action_mask": np.int8([1, 0]), "goal": float(self.place == 4)}
+        return self.place, float(action), self.place == 4, False, info
+
+
+def corridors(num_envs, flaw, **ignored):
+    envs = VectorWrapper(
+        SyncVectorEnv([Corridor] * num_envs, autoreset_mode=AutoresetMode.SAME_STEP)
+    )
+    if flaw == "undeclared":
+        envs.metadata = {}
+    elif flaw == "maskless":
+        envs.reset = lambda **given: (envs.env.reset(**given)[0], {})
+    elif flaw == "late":
+        envs.action_masks = lambda: np.int8([[1, 0]] * num_envs)
+    return envs
+
+
+gym.register("Corridors-v0", lambda flaw: Corridor(), vector_entry_point=corridors)
+CORRIDORS = "algo=q_learning env=Corridors-v0 env.num_envs=8 steps=64 +env.kwargs.flaw="
+
+
+@pytest.mark.parametrize("flaw", ["none", "undeclared", "maskless", "late"])
+def test_a_vector_form_is_taken_only_if_it_teaches_what_single_copies_do(trained, flaw):
+    parts = trained(CORRIDORS + flaw)
+    assert (type(parts.source.envs).__name__ == "Native") == (flaw == "none")
+    assert not parts.played.action.any()
+    assert parts.source.report()["info/goal"] == pytest.approx(0.25)
+
+
+def test_a_vector_form_that_ignores_the_time_limit_is_stopped(trained):
+    with pytest.raises(valueq.RunError, match="ran past the time limit of 3"):
+        trained(f"{CORRIDORS}none env.max_episode_steps=3")
+
+
 def test_atari_in_ale_pys_vector_form_is_the_wrapped_game(build):
     words = "env=ALE/SpaceInvaders-v5 algo=pqn env.num_envs=2 env.max_episode_steps=900 "
     words += "env.kwargs.repeat_action_probability=0 env.clip_rewards=false"

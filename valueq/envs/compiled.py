@@ -43,29 +43,53 @@ class CompiledEnv(gym.Env):
             setattr(self, name, np.array(value) if isinstance(value, list) else value)
 
     def parameters(self) -> dict[str, Any]:
-        names = sorted({*dir(self)} - {*dir(CompiledEnv), "state", "length"})
+        names = sorted({*dir(self)} - {*dir(CompiledEnv), "state"})
         values = {name: getattr(self, name) for name in names if not name.startswith("_")}
         kinds = int, float, tuple, np.ndarray, np.number, np.bool_
         return {name: value for name, value in values.items() if isinstance(value, kinds)}
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self.state, self.length = np.array(self.start(self.np_random)), 0
+        state = np.array(self.start(self.np_random))
+        if state.ndim != 1:
+            raise ValueError(f"start must give an array of one dimension, not {state.ndim}")
+        self.state, self._steps = state if state.dtype.kind == "f" else state.view(_Whole), 0
         return self._seen({})
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        reward, terminated, *figures = self.transition(self.state, action, self.np_random)
-        if len(figures) != len(self.figures):
-            raise ValueError(f"transition gives {len(figures)} figures, named {self.figures}")
-        self.length += 1
+        outcome = self.transition(self.state, action, self.np_random)
+        if not isinstance(outcome, tuple) or len(outcome) != 2 + len(self.figures):
+            wanted = ", ".join(("reward", "terminated", *self.figures))
+            raise ValueError(f"transition must return ({wanted}), not {outcome!r}")
+        reward, terminated, *figures = outcome
+        self._steps += 1
         observation, info = self._seen(dict(zip(self.figures, figures, strict=True)))
-        return observation, float(reward), bool(terminated), self.length == self.time_limit, info
+        return observation, float(reward), bool(terminated), self._steps == self.time_limit, info
 
     def _seen(self, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         if self.mask:
-            info["action_mask"] = np.array(self.mask(self.state), np.int8)
+            flags = np.array(self.mask(self.state))
+            if flags.dtype != bool and (flags != flags.astype(bool)).any():
+                raise ValueError(f"mask must give only true or false, not {flags}")
+            info["action_mask"] = flags.astype(np.int8)
         space, numbers = self.observation_space, np.asarray(self.observe(self.state))
         observation = numbers.astype(space.dtype).reshape(space.shape or ())
         if observation.dtype.kind != "f" and (observation.ravel() != numbers.ravel()).any():
             raise ValueError(f"observe gives {numbers}, which {space} cannot hold")
         return observation[()], info
+
+
+class _Whole(np.ndarray):
+    """A state of integers that refuses a fraction, which NumPy would drop in silence."""
+
+    def __setitem__(self, place: Any, value: Any) -> None:
+        is_whole = isinstance(value, int | np.integer) or not np.mod(value, 1).any()
+        if self.dtype.kind != "f" and not is_whole:
+            raise ValueError(f"a state of integers cannot hold {value}, so start must give floats")
+        super().__setitem__(place, value)
+
+
+def time_limit_of(env: gym.Env) -> int:
+    """Returns the step on which an episode is truncated, or 0 if none is known."""
+    own = env.unwrapped.time_limit if isinstance(env.unwrapped, CompiledEnv) else None
+    return min(filter(None, (own, env.spec.max_episode_steps if env.spec else 0)), default=0)

@@ -16,7 +16,7 @@ from valueq.spaces.description import leaves
 # The state of each generator, by the name of its library, as plain data and arrays.
 States = dict[str, Any]
 
-_get_numpy, _set_numpy = np.random.get_bit_generator, np.random.set_bit_generator  # type: ignore[attr-defined]
+_get_numpy, _set_numpy = np.random.get_bit_generator, np.random.set_bit_generator
 # Functions that take each generator out and put one in. For NumPy, swapping the object is many
 # times faster than copying its state. Torch counts only once something else has imported it.
 _SWAPS: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {

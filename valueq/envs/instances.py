@@ -1,10 +1,13 @@
 """The live instances of a run's environment, and what must be found out before making more."""
 
 import logging
+import sysconfig
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -25,7 +28,8 @@ log = logging.getLogger("valueq")
 TRIAL_SECONDS, FEWEST_STEPS, MOST_STEPS = 0.2, 4, 1000
 # A finding must come this many times in a row, or it may be the environment's own chance.
 CONFIRMATIONS = 5
-SAMPLED_STEPS = 10
+SAMPLED_STEPS, REHEARSED_STEPS = 10, 100
+_LIBRARIES = (sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
 
 
 class Instances:
@@ -112,6 +116,19 @@ class Instances:
             )
         return None
 
+    def rehearse(self, spaces: Spaces) -> None:
+        """Plays a few steps in Python, where a mistake has a line and a plain message."""
+        try:
+            with self.fresh() as env:
+                steps = 0
+                while steps < REHEARSED_STEPS:
+                    steps += len(_play(env, spaces, steps, REHEARSED_STEPS - steps)) - 1
+        except RunError as error:
+            frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
+            own = [each for each in frames if not each.filename.startswith(_LIBRARIES)]
+            place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+            raise UsageError(f"The environment failed before training: {error}{place}.") from error
+
     def _can_replace(self) -> bool:
         """Returns whether a new instance can be made once this one is closed. If not, keeps it."""
         first = self.first
@@ -131,7 +148,8 @@ class Instances:
             with self.make(0) as other:
                 _play(other, spaces, seed=1)
 
-        outcomes, steps = [], None
+        outcomes: list[list[tuple[bytes, float, int]]] = []
+        steps = None
         for _ in range(CONFIRMATIONS):
             try:
                 disturbed = _play(self.first, spaces, 0, steps, after_reset=intrude)
@@ -141,6 +159,9 @@ class Instances:
                 disturbed = []
             steps = steps or max(len(disturbed) - 1, FEWEST_STEPS)
             with suppress(Exception):  # The intruder may have closed what they share.
+                self.release()
+            for seed in () if disturbed or outcomes else (0, 1):
+                _play(self.first, spaces, seed)  # Raises if the fault comes undisturbed too.
                 self.release()
             outcomes.append(_play(self.first, spaces, 0, steps))
             self.release()

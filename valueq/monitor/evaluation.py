@@ -15,6 +15,7 @@ import numpy as np
 
 from valueq.compiled import Array
 from valueq.envs import generators
+from valueq.envs.compiled import time_limit_of
 from valueq.envs.episode import Episode
 from valueq.envs.making import ENV_SEED_STRIDE
 from valueq.envs.wrappers import is_stock
@@ -197,8 +198,7 @@ class Evaluator:
 
 
 def longest_episode(env: gym.Env, max_steps: int | None, horizon: int | None = None) -> int:
-    limit = (env.spec and env.spec.max_episode_steps) or horizon
-    return max_steps or limit or STEPS_WITHOUT_TIME_LIMIT
+    return max_steps or time_limit_of(env) or horizon or STEPS_WITHOUT_TIME_LIMIT
 
 
 def play(

@@ -36,18 +36,32 @@ def vector_form(recipe: EnvRecipe, env: gym.Env, spaces: Spaces) -> gym.vector.V
             "Tuple, and no horizon, history or wrappers but those of Atari's defaults."
         )
     vector = recipe.make_native()
-    if isinstance(vector, gym.vector.SyncVectorEnv) or (
-        _layout(vector.single_observation_space) == _layout(env.observation_space)
-        and vector.single_action_space == spaces.actions.space
-        and (mask_method(vector) or not mask_method(env))
-        and not any(isinstance(layer, _RESCALING) for layer in layers_of(vector))
+    if not isinstance(vector, gym.vector.SyncVectorEnv) and (fault := _difference(vector, env)):
+        vector.close()
+        raise UsageError(f"The vector form of {recipe.id} {fault}.")
+    return vector
+
+
+def _difference(vector: gym.vector.VectorEnv, env: gym.Env) -> str | None:
+    """Returns what would make a vector form teach something else than single copies do."""
+    mode = vector.metadata.get("autoreset_mode")
+    if (
+        _layout(vector.single_observation_space) != _layout(env.observation_space)
+        or vector.single_action_space != env.action_space
     ):
-        return vector
-    vector.close()
-    raise UsageError(
-        f"The vector form of {recipe.id} has other spaces than a single copy, lacks its "
-        "action_masks(), or has a wrapper that changes observations or rewards."
-    )
+        return "has other spaces than a single copy"
+    if any(isinstance(layer, _RESCALING) for layer in layers_of(vector)):
+        return "has a wrapper that changes observations or rewards"
+    if mode is None:
+        return 'does not say when it resets, in metadata["autoreset_mode"]'
+    if mask_method(vector):
+        is_late = AutoresetMode(mode) == AutoresetMode.SAME_STEP
+        return "resets before action_masks() can give an episode's last mask" if is_late else None
+    if mask_method(env):
+        return "lacks a single copy's action_masks()"
+    if MASK_KEY in env.reset(seed=0)[1] and MASK_KEY not in vector.reset(seed=0)[1]:
+        return f'lacks the info["{MASK_KEY}"] of a single copy'
+    return None
 
 
 def _layout(space: gym.Space) -> list[Any]:
@@ -57,9 +71,11 @@ def _layout(space: gym.Space) -> list[Any]:
 class Native(Vector):
     """Steps a vector environment under any of Gymnasium's autoreset modes."""
 
-    def __init__(self, envs: gym.vector.VectorEnv, spaces: Spaces, gamma: float, seed: int) -> None:
-        self.envs = envs
-        self.mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+    def __init__(
+        self, envs: gym.vector.VectorEnv, spaces: Spaces, gamma: float, seed: int, time_limit: int
+    ) -> None:
+        self.envs, self.time_limit = envs, time_limit
+        self.mode = AutoresetMode(envs.metadata["autoreset_mode"])
         super().__init__(envs.num_envs, spaces, gamma, rests=self.mode == AutoresetMode.NEXT_STEP)
         self._seed, self._turns = seed, 0
         self._ask_masks = mask_method(envs)
@@ -87,9 +103,18 @@ class Native(Vector):
             return
         self.signals[:] = [*map(np.ravel, signals)]
         self.next_obs[:], self.next_legal[:] = self._newest = self._read(observations, info)
-        self._note(info)
         ends = self.signals[1:].any(axis=0)
-        if self.mode == AutoresetMode.SAME_STEP and ends.any():
+        if (self.playing & ~ends & (self.lengths + 1 == self.time_limit)).any():
+            raise RunError(
+                f"the vector environment ran past the time limit of {self.time_limit:,} steps, "
+                "which it is given as max_episode_steps (env.vector=sync does without it)"
+            )
+        has_reset = ends & (self.mode == AutoresetMode.SAME_STEP)
+        self._note(info, self.playing & ~has_reset)
+        if has_reset.any():
+            if "final_obs" not in info:
+                raise RunError('the vector environment reset without an info["final_obs"]')
+            self._note(info.get("final_info", {}), ends)
             finals = [*info["final_obs"][ends]]
             self.next_obs[ends] = self.spaces.observations.rows_of(finals)
             self.next_legal[ends] = self._masks_in(info.get("final_info", {}))[ends]
@@ -136,12 +161,12 @@ class Native(Vector):
     def _flags(self, masks: Any) -> Array:
         return self.spaces.actions.legal_rows(masks, len(masks))
 
-    def _note(self, info: dict[str, Any]) -> None:
-        """Keeps the numeric entries of the copies that took a step and gave them."""
+    def _note(self, info: dict[str, Any], copies: Array) -> None:
+        """Keeps the numeric entries of those of `copies` that gave them."""
         for key, values in info.items():
             is_presence = isinstance(key, str) and key.startswith("_") and key[1:] in info
             if _is_numeric_array(values) and values.shape == self.playing.shape and not is_presence:
-                self.infos[key] += values[self.playing & info.get(f"_{key}", True)].tolist()
+                self.infos[key] += values[copies & info.get(f"_{key}", True)].tolist()
 
     def state(self) -> dict[str, Any]:
         """Returns a classic-control environment's arrays. Any other begins new episodes on
@@ -156,7 +181,7 @@ class Native(Vector):
 
     def restore(self, state: dict[str, Any]) -> bool:
         self._turns = state.get("turns", 1)
-        self._begin(self._seed + self._turns * len(self.obs))
+        self._begin((self._seed + self._turns * len(self.obs)) % 2**30)  # ale-py takes 31 bits.
         if not self._is_plain:
             return False
         self.envs.np_random.bit_generator.state = state["generator"]

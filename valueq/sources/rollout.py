@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from valueq.clock import Clock
-from valueq.envs.compiled import CompiledEnv
+from valueq.envs.compiled import CompiledEnv, time_limit_of
 from valueq.envs.instances import Instances
 from valueq.envs.making import EnvRecipe
 from valueq.errors import UsageError
@@ -142,9 +142,13 @@ def _copies(
     if recipe.vector in ("auto", "native") and isinstance(instances.first.unwrapped, CompiledEnv):
         from valueq.sources.batched import Batched, is_batchable
 
-        if is_batchable(spaces):
+        if is_batchable(instances.first, spaces):
+            instances.rehearse(spaces)
             return Batched(instances.first, count, spaces, gamma, seed)
-        log.info("With wrappers, images, a history or a horizon, it runs uncompiled.")
+        log.info(
+            "With wrappers, images, a history, a horizon, or a step or reset of its own, it runs "
+            "uncompiled."
+        )
     if recipe.vector == "native" or (recipe.vector == "auto" and count >= NATIVE_FROM):
         from valueq.sources.native import Native, vector_form
 
@@ -153,10 +157,12 @@ def _copies(
         except UsageError as error:
             if recipe.vector == "native":
                 raise UsageError(f"Cannot use env.vector=native. {error} Use sync.") from error
+            if recipe.spec().vector_entry_point and not instances.is_stock:
+                log.info(f"The copies step in turn, and not in their vector form. {error}")
         else:
             cleanup.callback(vector.close)
             if isinstance(vector, gym.vector.SyncVectorEnv):  # It would only step them in turn.
                 return Lockstep(vector.envs, spaces, gamma, seed)
-            return Native(vector, spaces, gamma, seed)
+            return Native(vector, spaces, gamma, seed, time_limit_of(instances.first))
     others = [cleanup.enter_context(instances.make(index)) for index in range(1, count)]
     return Lockstep([instances.first, *others], spaces, gamma, seed)

@@ -213,15 +213,15 @@ def copy(source: Array, destination: Array) -> None:
 
 @kernel_vectorized_in_place
 def relu(y: Array) -> None:
+    # A product, because a choice compiles to a masked store, which some processors are slow at.
     for index in range(len(y)):
-        y[index] = ZERO if y[index] < ZERO else y[index]
+        y[index] *= np.float32(y[index] > ZERO)
 
 
 @kernel_vectorized_in_place
 def relu_backward(y: Array, dy: Array) -> None:
     for index in range(len(y)):
-        grad = dy[index]
-        dy[index] = grad if y[index] > ZERO else ZERO
+        dy[index] *= np.float32(y[index] > ZERO)
 
 
 @kernel_vectorized_in_place

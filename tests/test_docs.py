@@ -44,9 +44,10 @@ def follow(page, cli):
         "actions-and-memory.md",
         "coming-from.md",
         "compiled-environments.md",
-        "logs.md",
+        "extending.md",
+        pytest.param("logs.md", marks=pytest.mark.slow),
         "resuming.md",
-        "sweeps.md",
+        pytest.param("sweeps.md", marks=pytest.mark.slow),
     ],
 )
 def test_the_examples_run(cli, page):
@@ -68,6 +69,7 @@ def test_the_inventory_beats_its_rule_on_the_page_and_in_the_notebook(cli):
     assert len(lows) == 2 and min(map(float, lows)) > 0
 
 
+@pytest.mark.slow
 def test_each_example_of_extending_resumes_exactly_and_ships(cli, monkeypatch):
     commands = [words for words in follow("extending.md", cli) if words[0] == "train"]
     assert len(commands) == 7

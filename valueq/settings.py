@@ -1,7 +1,9 @@
 """Types for settings. A part annotates its arguments with these, and building checks them."""
 
+import inspect
 import pkgutil
-from typing import Annotated, Any, Literal, get_args, get_origin
+from annotationlib import Format, ForwardRef
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import Meta
@@ -43,8 +45,19 @@ def checked(key: str, value: Any, kind: Any) -> Any:
     """Returns `value` as the type `kind`, so that 1e5 is a count, or says what `key` takes."""
     try:
         return msgspec.convert(value, kind, strict=False)
-    except (msgspec.ValidationError, TypeError):
+    except msgspec.ValidationError, TypeError:
         raise UsageError(f"{key} must be {_describe(kind)}, not {value!r}.") from None
+
+
+def signature_of(function: Any) -> inspect.Signature:
+    """Allows annotations whose names are imported only for a type checker."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
+def kinds_of(annotated: Any) -> dict[str, Any]:
+    """Returns the annotations, with Any for one whose name is not defined at run time."""
+    hints = get_type_hints(annotated, include_extras=True, format=Format.FORWARDREF)
+    return {name: Any if isinstance(kind, ForwardRef) else kind for name, kind in hints.items()}
 
 
 def _describe(kind: Any) -> str:

@@ -59,7 +59,7 @@ class Transitions:
         raise AttributeError("A batch has next_action only if its backup sets NEEDS_NEXT_ACTION")
 
     @classmethod
-    def zeros(cls, count: int, spaces: Spaces) -> "Transitions":
+    def zeros(cls, count: int, spaces: Spaces) -> Transitions:
         return cls(np.zeros(count, record_type(spaces)))
 
     def __len__(self) -> int:
@@ -71,7 +71,7 @@ class Transitions:
             return self.records[[rows]].view(np.recarray)[0]
         return Transitions(self.records[rows])
 
-    def copy(self) -> "Transitions":
+    def copy(self) -> Transitions:
         return Transitions(self.records.copy())
 
     def __reduce__(self) -> tuple[Any, ...]:

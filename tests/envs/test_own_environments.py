@@ -403,3 +403,20 @@ def test_a_spawned_worker_knows_an_id_from_run_time_and_dies_with_its_parent():
         time.sleep(0.05)
     worker.kill()
     pytest.fail("the worker outlived its parent")
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports(monkeypatch):
+    Path("typed.py").write_text(
+        "import probes, valueq\n"
+        "class Env(probes.Counter):\n"
+        "    def __init__(self, size: Hidden = 1): super().__init__()\n"
+        "    def action_masks(self) -> Hidden: return [1] * self.action_space.n\n"
+        "def backup(loss: Hidden, picks: Hidden): return valueq.Greedy(loss, picks)\n"
+        "def rule(obs: Hidden) -> Hidden: return 0\n"
+    )
+    monkeypatch.syspath_prepend(".")
+    import typed
+
+    words = ["steps=40", "algo.warmup=20", "eval.episodes=2", "backup._target_=typed.backup"]
+    run = valueq.train("ddqn", typed.Env(), words)
+    assert valueq.evaluate(typed.rule, typed.Env, 2).mean == run.result["eval"]["mean"]

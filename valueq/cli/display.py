@@ -29,14 +29,14 @@ def say(line: str) -> None:
 
 
 @contextmanager
-def progress() -> Iterator["OnProgress"]:
+def progress() -> Iterator[OnProgress]:
     if not sys.stdout.isatty():
         yield _Lines().show
         return
     latest: dict[str, Any] = {}
     with _bar("starting") as live:
 
-        def show(step: int, steps: int, report: "Report") -> None:
+        def show(step: int, steps: int, report: Report) -> None:
             latest.update(report)
             live.update(live.task_ids[0], completed=step, total=steps, description=_status(latest))
 
@@ -96,7 +96,7 @@ class _Lines:
         self.printed_at = time.monotonic()
         self.first: tuple[int, float] | None = None
 
-    def show(self, step: int, steps: int, report: "Report") -> None:
+    def show(self, step: int, steps: int, report: Report) -> None:
         self.latest.update(report)
         now, tenths = time.monotonic(), step * LINES_PER_RUN // steps if report else 0
         first_step, began = self.first = self.first or (step, now)

@@ -86,7 +86,7 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in names]
 
 
-def _describe(score: "Score") -> None:
+def _describe(score: Score) -> None:
     summary = score.summary()
     spread = f"{number(score.mean)} +/- {number(summary['std'])}"
     print(f"return {spread} over {summary['episodes']} episodes{_interval(score)}")
@@ -96,21 +96,21 @@ def _describe(score: "Score") -> None:
         print(score.cut_note())
 
 
-def _interval(score: "Score") -> str:
+def _interval(score: Score) -> str:
     low, high = score.interval
     return f", 95% interval {number(low)} to {number(high)}" if math.isfinite(low) else ""
 
 
-def _verdict(gain: "Score") -> str:
+def _verdict(gain: Score) -> str:
     low, high = gain.interval
     words = "better by" if low > 0 else "worse, at" if high < 0 else "no difference is shown, at"
     return f"{words} {number(gain.mean)}{_interval(gain)}"
 
 
-def _tabulate(keys: list[str], scores: dict[str, "Score"]) -> None:
+def _tabulate(keys: list[str], scores: dict[str, Score]) -> None:
     from valueq.cli.display import table
 
-    def cells(score: "Score", key: str) -> list[str]:
+    def cells(score: Score, key: str) -> list[str]:
         given = [row[key] for row in score.info if key in row]
         total = sum(each.total for each in given) / len(score.info)
         return [number(fmean(each.mean for each in given)) if given else "", number(total)]
@@ -119,7 +119,7 @@ def _tabulate(keys: list[str], scores: dict[str, "Score"]) -> None:
     table(["info", "mean", "total per episode"], rows)
 
 
-def _rows(score: "Score", others: dict[str, "Score"]) -> list[dict[str, Any]]:
+def _rows(score: Score, others: dict[str, Score]) -> list[dict[str, Any]]:
     rows = []
     for episode, figures in enumerate(score.info):
         own = {

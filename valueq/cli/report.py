@@ -2,12 +2,12 @@
 
 import functools
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
 from valueq.cli.arguments import Parser, as_number
 from valueq.errors import UsageError, suggestion
 from valueq.reports.options import Options
-from valueq.settings import checked
+from valueq.settings import checked, kinds_of
 
 HELP = """\
 Usage: valueq report DIR... [key=value ...]
@@ -54,7 +54,7 @@ def _options(given: dict[str, Any]) -> Options:
             as_number(end) if end.strip() else None for end in given[key].strip("[]").split(",")
         ]
     given |= {"smooth": as_number(given["smooth"])} if "smooth" in given else {}
-    kinds = get_type_hints(Options, include_extras=True)
+    kinds = kinds_of(Options)
     return Options(**{key: checked(key, value, kinds[key]) for key, value in given.items()})
 
 

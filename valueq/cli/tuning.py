@@ -68,7 +68,7 @@ def _require_optuna() -> None:
         raise missing_extra("valueq tune", "tune")
 
 
-def _carry_out(search: "Search") -> None:
+def _carry_out(search: Search) -> None:
     with search.opened() as trials:
         # How many runs a search takes is not known, since trials are dropped on the way.
         with display.heartbeat(lambda: (trials.runs_ended + search.pool.under_way(), None)):
@@ -79,7 +79,7 @@ def _carry_out(search: "Search") -> None:
         _conclude(search, winner, _confirm(search, winner))
 
 
-def _confirm(search: "Search", winner: "Ended") -> dict[str, list[float]]:
+def _confirm(search: Search, winner: Ended) -> dict[str, list[float]]:
     """Returns the scores of the start and of the winner on fresh seeds."""
     from valueq.sweeps.tuning.study import START
 
@@ -96,7 +96,7 @@ def _confirm(search: "Search", winner: "Ended") -> dict[str, list[float]]:
     return scores
 
 
-def _conclude(search: "Search", winner: "Ended", scores: dict[str, list[float]]) -> None:
+def _conclude(search: Search, winner: Ended, scores: dict[str, list[float]]) -> None:
     (before, after), count = scores.values(), search.asked.confirm
     rows = [(side, f"{len(each)} of {count}", *_figures(each)) for side, each in scores.items()]
     display.table(("on fresh seeds", "finished", "mean", "median", "worst"), rows)
@@ -109,7 +109,7 @@ def _conclude(search: "Search", winner: "Ended", scores: dict[str, list[float]])
     say(f"Wrote {path}. To use it:\n  {command}")
 
 
-def _describe(trial: "Ended") -> str:
+def _describe(trial: Ended) -> str:
     values = " ".join(trial.values)
     if trial.error is not None:
         return f"{trial.name}  {values}  {trial.error}"

@@ -4,12 +4,12 @@ import inspect
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, get_type_hints
+from typing import Any
 
 import numpy as np
 
 from valueq.errors import UsageError, suggestion
-from valueq.settings import checked, locate
+from valueq.settings import checked, kinds_of, locate, signature_of
 
 Config = dict[str, Any]
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -54,11 +54,8 @@ class Assembly:
         factory = factory or locate(name, settings.pop("_target_", None))
         if not callable(factory):
             raise UsageError(f"{name}._target_ must name a class or a function.")
-        parameters = inspect.signature(factory).parameters
-        kinds = get_type_hints(
-            factory.__init__ if isinstance(factory, type) else factory,  # type: ignore[misc]
-            include_extras=True,
-        )
+        parameters = signature_of(factory).parameters
+        kinds = kinds_of(factory.__init__ if isinstance(factory, type) else factory)  # type: ignore[misc]
         if name == "algo":
             self._algo_keys_used.update(parameters)
         else:

@@ -133,7 +133,7 @@ def _unknown_key(
     groups = catalog.GROUPS
     try:
         config = load([str(other.input_line) for other in parsed if other.key_or_group in groups])
-    except (HydraException, UsageError):
+    except HydraException, UsageError:
         return UsageError(f"There is no key {key}.")
     group, _, leaf = key.partition(".")
     if key.startswith(("env.kwargs.", "hydra.job.env_set.")):

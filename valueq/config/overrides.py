@@ -61,7 +61,7 @@ def parse(overrides: Iterable[str], loader: object = None) -> list[Override]:
             raise too_deep(f"{override[:40]}...")
         try:
             parsed += parser.parse_overrides([override])
-        except (HydraException, ValueError):
+        except HydraException, ValueError:
             raise UsageError(
                 f"Cannot read {override}. Write key=value, as in algo.lr=1e-3 or "
                 "net.hidden=[64,64]. Text with special characters needs quotes: \"key='a (b)'\"."

@@ -179,7 +179,7 @@ class Episode:
             raise self._failure(f"the environment raised {error!r}") from error
         try:
             reward = float(given)
-        except (TypeError, ValueError, RuntimeError):
+        except TypeError, ValueError, RuntimeError:
             reward = as_number(given)
         if not math.isfinite(reward):
             raise self._failure(f"the reward is {given}, which is not one finite number")

@@ -3,7 +3,6 @@
 import copy
 import importlib
 import importlib.util
-import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from valueq.envs.generators import seed_spaces, seeded
 from valueq.envs.wrappers import FrameSkip, wrappers_of
 from valueq.errors import UsageError, missing_extra, suggestion
-from valueq.settings import Count, Size, locate
+from valueq.settings import Count, Size, locate, signature_of
 from valueq.spaces import Actions, Spaces
 from valueq.spaces.history import Length
 
@@ -157,7 +156,7 @@ def described(env: Any) -> str:
     if not isinstance(env, gym.Env):
         return getattr(env, "__name__", type(env).__name__).strip("<>")
     bare, plain = env.unwrapped, int | float | str
-    kept = {name: getattr(bare, name, None) for name in inspect.signature(type(bare)).parameters}
+    kept = {name: getattr(bare, name, None) for name in signature_of(type(bare)).parameters}
     arguments = (f"{name}={each}" for name, each in kept.items() if isinstance(each, plain))
     return f"{type(bare).__name__}({', '.join(arguments)})"
 

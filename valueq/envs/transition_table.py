@@ -1,6 +1,5 @@
 """Reading the table `P` of an environment in the style of Gymnasium's toy text."""
 
-import inspect
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from valueq.envs.generators import seeded
 from valueq.envs.model_check import ModelCheck
 from valueq.errors import UsageError
 from valueq.mdp.finite import FiniteMDP, Outcome
+from valueq.settings import signature_of
 
 RESETS_TO_ESTIMATE_START = 1000
 
@@ -42,7 +42,7 @@ def _tabulate(env: Any) -> FiniteMDP:
             f"(probability, next state, reward, terminated) for every pair ({error!r})."
         ) from None
     mask = getattr(env, "action_mask", None)
-    if callable(mask) and inspect.signature(mask).parameters:
+    if callable(mask) and signature_of(mask).parameters:
         allowed = np.array([mask(first_state + state) for state in range(states)], bool)
         return replace(mdp, legal=mdp.legal & allowed)
     return mdp

@@ -1,7 +1,6 @@
 """Looking beneath an environment's wrappers, and the one wrapper that valueq adds itself."""
 
 import copy
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from valueq.errors import UsageError
+from valueq.settings import signature_of
 
 # These pass observations, actions and rewards on unchanged.
 TRANSPARENT = (gym.wrappers.TimeLimit, gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
@@ -59,7 +59,7 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
 
 def _needs_no_arguments(function: Callable[..., Any]) -> bool:
     try:
-        inspect.signature(function).bind()
+        signature_of(function).bind()
     except TypeError:
         return False
     except ValueError:  # Compiled code may not tell.
@@ -71,10 +71,10 @@ def as_number(value: Any) -> float:
     """Returns a number or the sole element of an array, list or tensor as a float, or else NaN."""
     try:
         return float(value)
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         try:
             return float(np.asarray(value).item())
-        except (TypeError, ValueError, RuntimeError):
+        except TypeError, ValueError, RuntimeError:
             return math.nan
 
 
@@ -86,7 +86,7 @@ class Tap:
         self.observation: Any = None
 
     @classmethod
-    def beneath(cls, env: gym.Env) -> "Tap | None":
+    def beneath(cls, env: gym.Env) -> Tap | None:
         """Returns the environment's tap, made on first use, or None if it has no wrappers."""
         if not wrappers_of(env):
             return None

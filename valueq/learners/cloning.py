@@ -80,7 +80,7 @@ class Clone(Cloning):
         net = small_network(log.spaces, rng)
         super().__init__(log, Clock(UPDATES), rng, net, LR, BATCH_SIZE)
 
-    def fit(self) -> "Clone":
+    def fit(self) -> Clone:
         while self.updates < UPDATES:
             self.clock.step = self.updates + UPDATES_BETWEEN_CHECKS
             self.learn(None)

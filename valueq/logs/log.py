@@ -98,25 +98,25 @@ class Log:
     def greedy_actions(self, q: QFunction) -> Array:
         return self.best(in_batches(q, self.obs))
 
-    def share(self, low: float, high: float) -> "Log":
+    def share(self, low: float, high: float) -> Log:
         """Returns the episodes whose `places` lie from `low` up to `high`."""
         kept = (low <= self.places) & (self.places < high)
         return self.only(kept) if self.has_few_episodes() else self.take(kept)
 
-    def first(self, rows: int) -> "Log":
+    def first(self, rows: int) -> Log:
         """Returns about that many rows, in whole episodes or stretches."""
         return (
             self if len(self) <= rows else self.share(0, max(rows / len(self), 1 / FEWEST_EPISODES))
         )
 
-    def only(self, kept: Array) -> "Log":
+    def only(self, kept: Array) -> Log:
         """Returns the transitions from these rows, which need not be whole episodes."""
         # A stretch needs the row that follows it, and every episode's first state still counts.
         extra = (np.append(False, (kept & (self.ended == 0))[:-1]) | (self.step == 0)) & ~kept
         cut = replace(self, ended=np.where(extra, CUT, self.ended).astype(np.int8))
         return cut.take(kept | extra)
 
-    def take(self, rows: Array) -> "Log":
+    def take(self, rows: Array) -> Log:
         given: Any = {each.name: getattr(self, each.name) for each in fields(self)}
         return Log(**given | {k: v[rows] for k, v in given.items() if isinstance(v, np.ndarray)})
 

@@ -31,7 +31,7 @@ class Value:
     unseen: float = 0.0
     slack: float = 0.0
 
-    def __sub__(self, other: "Value") -> "Value":
+    def __sub__(self, other: Value) -> Value:
         return Value(
             self.mean - other.mean, self.influence - other.influence, self.unseen, self.slack
         )

@@ -84,7 +84,7 @@ class FiniteMDP:
         outcomes: Callable[[int, int], Iterable[Outcome]],
         start: int | Array,
         **extras: Any,
-    ) -> "FiniteMDP":
+    ) -> FiniteMDP:
         """Builds an MDP from each pair's outcomes. An action with no outcomes is illegal."""
         by_pair = [list(outcomes(s, a)) for s in range(states) for a in range(actions)]
         counts = np.array([len(listed) for listed in by_pair])

@@ -91,7 +91,7 @@ def _numeric_arrays(path: str) -> dict[str, Array]:
     try:
         with np.load(path, allow_pickle=False) as file:
             arrays = {name: file[name] for name in file}
-    except (OSError, EOFError, TypeError, ValueError, zipfile.BadZipFile):
+    except OSError, EOFError, TypeError, ValueError, zipfile.BadZipFile:
         raise UsageError(f"{path} is not an .npz file of numeric arrays. {_FORM}") from None
     for name, array in arrays.items():
         if array.dtype.kind not in "biuf":

@@ -70,7 +70,7 @@ class Solver:
             if problem.undiscounted:
                 self.prefer_ending()
 
-    def run(self, most_iterations: int) -> "Solver":
+    def run(self, most_iterations: int) -> Solver:
         while not self.converged and self.iterations < most_iterations:
             self.iterate()
         return self

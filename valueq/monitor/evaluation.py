@@ -72,7 +72,7 @@ class Score:
         low, high = self.interval
         return f"Score(mean={self.mean:.6g}, interval=({low:.6g}, {high:.6g}))"
 
-    def __sub__(self, other: "Score") -> "Score":
+    def __sub__(self, other: Score) -> Score:
         """Returns the difference in each episode, whose interval is that of a paired comparison."""
         if (self.seed, len(self.returns)) != (other.seed, len(other.returns)):
             raise ValueError("only scores with the same seed and number of episodes are paired")

@@ -1,6 +1,5 @@
 """Playing a user's own rule, which gives the environment's actions itself."""
 
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +8,7 @@ import gymnasium as gym
 
 from valueq.envs.wrappers import Tap, as_number
 from valueq.errors import RunError, UsageError
+from valueq.settings import signature_of
 from valueq.transitions import CUT, TERMINATED
 
 
@@ -19,7 +19,7 @@ class RuleEpisode:
     def __init__(self, env: gym.Env, rule: Callable[..., Any]) -> None:
         try:
             rule = rule() if isinstance(rule, type) else rule
-            signature = inspect.signature(rule)
+            signature = signature_of(rule)
         except Exception as error:
             raise UsageError(
                 f"A rule must be a function, or a class with no arguments: {error!r}"

@@ -131,7 +131,7 @@ class Neural:
         elif type(engine) is DenseEngine and (self.compute.threads or 1) > 1:
             log.info("The fast engine runs on one thread. For more, set engine=torch.")
 
-    def _network(self, readout: Readout, actions: int, budget: "_Budget") -> Network:
+    def _network(self, readout: Readout, actions: int, budget: _Budget) -> Network:
         observations, members = self.spaces.observations, readout.members
         pairs = zip_longest(observations.images, self.brightest or ())
         images = [self._image(field, brightest, budget) for field, brightest in pairs]
@@ -154,7 +154,7 @@ class Neural:
         layers += [modules.Unstack()] if members > 1 else []
         return Network(front, layers, members * actions * readout.atoms)
 
-    def _image(self, field: Any, brightest: float | None, budget: "_Budget") -> inputs.Image:
+    def _image(self, field: Any, brightest: float | None, budget: _Budget) -> inputs.Image:
         shape = inputs.image_shape(field)
         encoder = self.encoder and _own_module("net.encoder", self.encoder, shape=shape)
         try:

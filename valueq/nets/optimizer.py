@@ -57,7 +57,7 @@ class Adam:
             for moment, negligible in zip(self.moments, NEGLIGIBLE_MOMENTS, strict=True):
                 moment *= abs(moment) > negligible
 
-    def mix(self, other: "Adam", share: float) -> None:
+    def mix(self, other: Adam, share: float) -> None:
         """Moves the weights `share` of the way to the other's."""
         mix: Any = _mix if self._compiled else Tensor.lerp_
         mix(self.weights, other.weights, share)

@@ -27,7 +27,7 @@ class Packer:
     `known` gives the plain form of an object that has one of its own, and otherwise None.
     """
 
-    known: Callable[["Packer", Any], Any]
+    known: Callable[[Packer, Any], Any]
     arrays: dict[str, Array] = field(default_factory=dict)
 
     def pack(self, value: Any) -> Any:
@@ -72,7 +72,7 @@ class Packer:
 class Unpacker:
     """Reverses a `Packer`. This imports and runs what the data names, so it needs trust."""
 
-    known: Callable[["Unpacker", Any], Any]
+    known: Callable[[Unpacker, Any], Any]
     arrays: dict[str, Array]
 
     def unpack(self, data: Any) -> Any:

@@ -1,7 +1,6 @@
 """Every kind of Q-function as torch operations, which is the form that ONNX export takes."""
 
 import copy
-import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +18,7 @@ from valueq.qfunctions.cautious import Constrained, Pessimistic
 from valueq.qfunctions.features import EVERY
 from valueq.qfunctions.linear import LinearQ
 from valueq.qfunctions.table import Table
+from valueq.settings import signature_of
 
 # Many versions of ONNX Runtime have these in float32 only.
 _SINGLE_PRECISION = ("cos", "tan", "acos", "asin", "atan", "cosh", "sinh", "erf")
@@ -152,7 +152,7 @@ def _own(q: Any) -> Traced:
 
 
 def _require_xp(part: Any, method: str) -> None:
-    if "xp" not in inspect.signature(getattr(part, method)).parameters:
+    if "xp" not in signature_of(getattr(part, method)).parameters:
         raise UsageError(
             f"{type(part).__name__}.{method} computes with NumPy alone, so it cannot be exported. "
             f"Write it as {method}(self, obs, xp=np), and call xp in the place of np."

@@ -42,7 +42,7 @@ class Trainable(QFunction, Protocol):
         """Adapts to the scale of the observations and rewards seen so far, taking rewards to be
         of at least the size `least_reward`. Scales only grow, unless they `may_shrink`."""
 
-    def noiseless(self) -> "Trainable":
+    def noiseless(self) -> Trainable:
         """Returns itself, without any noise that it explores with."""
 
     def saved(self) -> Saved:

@@ -8,14 +8,14 @@ tiles also have a kernel, because a dozen NumPy calls on one row would cost more
 
 import math
 from dataclasses import dataclass, fields
-from typing import Any, get_type_hints
+from typing import Any
 
 import numpy as np
 
 from valueq.compiled import Array, kernel
 from valueq.errors import RunError, UsageError
 from valueq.mdp.finite import FiniteMDP
-from valueq.settings import Finite, Positive, Size, checked
+from valueq.settings import Finite, Positive, Size, checked, kinds_of
 from valueq.spaces import Spaces
 from valueq.spaces.grid import MOST_CELLS, Bounds, Grid, bounds
 
@@ -232,7 +232,7 @@ def restore_features(spaces: Spaces, description: dict[str, Any]) -> Features:
 
 def checked_settings(kind: type, settings: dict[str, Any]) -> dict[str, Any]:
     """Returns a file's settings for the dataclass `kind`, each checked against its annotation."""
-    hints = get_type_hints(kind, include_extras=True)
+    hints = kinds_of(kind)
     return {name: checked(name, value, hints[name]) for name, value in dict(settings).items()}
 
 

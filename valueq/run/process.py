@@ -22,7 +22,7 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(message)
         self.signal_number = signal_number
 
-    def resumable_in(self, folder: Path) -> "Interrupted":
+    def resumable_in(self, folder: Path) -> Interrupted:
         """Returns the same stop, with the command that goes on from it."""
         message = f"{self} To go on: valueq resume {shlex.quote(str(folder))}"
         return Interrupted(message, self.signal_number)

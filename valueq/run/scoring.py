@@ -49,7 +49,7 @@ class Arena:
     render: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, run: Path | None, lines: Sequence[str] = (), **more: Any) -> "Arena":
+    def of(cls, run: Path | None, lines: Sequence[str] = (), **more: Any) -> Arena:
         """Returns a run's environment, or the default settings, with these overrides."""
         find_modules_in_working_directory()
         stored = read_config(run) if run else changes.defaults()

@@ -105,7 +105,8 @@ class Restorer:
                 value[key] = self._into(old.get(key), each)
             return value
         if isinstance(value, _SEQUENCES) and isinstance(saved, _SEQUENCES):
-            return _like(saved, map(self._into, [*value, *[None] * len(saved)], saved))
+            present = [*value, *[None] * len(saved)]
+            return _like(saved, map(self._into, present, saved, strict=False))
         return _owned(saved)
 
     def _into_object(self, value: Any, saved: Any) -> Any:

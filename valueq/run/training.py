@@ -105,7 +105,7 @@ def _has_checkpoint(folder: Path) -> bool:
 
 
 @contextmanager
-def _prepared(config: Config, hooks: Hooks) -> Iterator["Training"]:
+def _prepared(config: Config, hooks: Hooks) -> Iterator[Training]:
     with ExitStack() as cleanup:
         compiler = cleanup.enter_context(watch_compiler(_announce_compiling))
         parts = Parts(migrations.config(config), cleanup, hooks.maker)

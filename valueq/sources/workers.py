@@ -114,7 +114,7 @@ class Workers(Copies):
     def _replies(self) -> list[Any]:
         try:
             replies = [pipe.recv() for pipe in self.pipes]
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise RunError("an environment's process died") from None
         for share, reply in zip(self.shares, replies, strict=True):
             if isinstance(reply, Exception):

@@ -75,7 +75,7 @@ class Spaces:
         } | {key: value for key, value in where_they_apply.items() if value}
 
     @classmethod
-    def restore(cls, description: dict[str, Any]) -> "Spaces":
+    def restore(cls, description: dict[str, Any]) -> Spaces:
         bins, levels = description["action_bins"], description.get("action_levels")
         components = Components(restore(description["actions"]), bins, levels)
         return cls(

@@ -69,7 +69,7 @@ class Field:
         try:
             for key in self.path:
                 observation = observation[key]
-        except (KeyError, IndexError, TypeError):
+        except KeyError, IndexError, TypeError:
             raise BadObservation(f"the {self.name} is missing") from None
         return observation
 

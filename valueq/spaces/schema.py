@@ -36,7 +36,7 @@ class Schema:
     actions: list[Label]
 
     @classmethod
-    def of(cls, observations: Observations, actions: Actions) -> "Schema":
+    def of(cls, observations: Observations, actions: Actions) -> Schema:
         """Returns the way in which `valueq collect` writes an environment's own spaces."""
         count = 0 if actions.factored else actions.count
         labels = [spelled(actions.decode(each), actions.space) for each in range(count)]
@@ -53,7 +53,7 @@ class Schema:
 
     def write(self, given: Any, observations: Observations, row: Array) -> None:
         """Copies a dict of cells, or the cells in their order, into a row."""
-        row[:] = [*map(self._cell, self.columns, self._cells(given))]
+        row[:] = [*map(self._cell, self.columns, self._cells(given), strict=True)]
         if observations.classes.any():
             to_indexes(row, observations)
 
@@ -168,7 +168,7 @@ def to_indexes(rows: Array, observations: Observations) -> None:
 def _number(name: str, cell: Any) -> float:
     try:
         number = float(_FLAGS.get(folded(cell), cell) if isinstance(cell, str) else cell)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         number = math.nan
     if not math.isfinite(number):
         raise BadObservation(f"{name} is {cell!r}, which is not a finite number")

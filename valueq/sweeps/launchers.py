@@ -94,7 +94,7 @@ def search(composer: Composer, lines: Sequence[str], hydra: HydraSettings, folde
         try:
             sweeper = composer.loader.plugin("sweeper", config, task)
             sweeper.sweep([each.input_line for each in parsed])
-        except (UsageError, RunError):
+        except UsageError, RunError:
             raise
         except Exception as error:
             raise RunError(f"The sweeper stopped: {type(error).__name__}: {error}") from error

@@ -36,7 +36,7 @@ class Planner:
         self.refused: dict[str, Outcome] = {}
 
     @classmethod
-    def stored_in(cls, folder: Path) -> "Planner":
+    def stored_in(cls, folder: Path) -> Planner:
         """Returns the planner of a sweep that was stopped before its plan was complete."""
         asked = read_json(folder / UNPLANNED)
         composer, place = Composer(asked["config_dirs"], asked["primary"]), Path(asked["cwd"])

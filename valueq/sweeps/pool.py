@@ -127,7 +127,7 @@ def _visible_gpus() -> list[str]:
         return subprocess.check_output(
             command, text=True, stderr=subprocess.DEVNULL, timeout=20
         ).split()
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return []
 
 

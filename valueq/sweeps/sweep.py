@@ -42,7 +42,7 @@ class Sweep:
         self._waiting: Jobs = deque()
         self._ended = 0
 
-    def run(self) -> Generator[tuple[str, Outcome], None, None]:
+    def run(self) -> Generator[tuple[str, Outcome]]:
         """Yields the outcome of each job as it ends."""
         is_new = not self.folder.exists()
         with files.held(self.folder), closing(self._pool):

@@ -93,7 +93,7 @@ class Engine(ABC):
     def take_weights(self, other: Any) -> bool:
         """Copies another network's weights and scales, if it is built alike. Returns whether."""
 
-        def build(engine: "Engine") -> Any:
+        def build(engine: Engine) -> Any:
             shapes = {name: each.shape for name, each in engine.network.state_dict().items()}
             settings = json.dumps(engine.design.settings, sort_keys=True)
             return settings, shapes, engine.readout.atoms, engine.readout.support is None

@@ -38,7 +38,7 @@ class Ended:
     error: str | None
 
     @classmethod
-    def of(cls, trial: FrozenTrial) -> "Ended":
+    def of(cls, trial: FrozenTrial) -> Ended:
         seeds, notes = max(trial.intermediate_values), trial.user_attrs
         values, is_complete = space.as_overrides(trial.params), trial.state == TrialState.COMPLETE
         score = trial.intermediate_values[seeds]

@@ -10,7 +10,7 @@ import torch
 from gymnasium import spaces
 
 import valueq
-from valueq.machine import Compute, cores
+from valueq.machine import Compute
 from valueq.nets import neural, optimizer
 from valueq.nets.engines import cuda as cuda_engine
 from valueq.nets.engines.base import seeded_torch
@@ -107,13 +107,19 @@ def test_the_cuda_generator_is_seeded_and_given_back(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("hidden", "engine", "wanted"),
-    [([1024, 1024], "torch", cores()), ([1024, 1024], "auto", 1), ([8], "torch", 1)],
+    ("width", "engine", "threads", "wanted"),
+    [
+        (1024, "auto", None, ("TorchEngine", 4)),
+        (1024, "auto", 1, ("DenseEngine", 1)),
+        (8, "auto", None, ("DenseEngine", 1)),
+        (8, "torch", None, ("TorchEngine", 1)),
+    ],
 )
-def test_only_a_large_network_in_torch_wants_every_core(hidden, engine, wanted):
-    net = family(hidden, engine)
-    net.build()
-    assert net.threads_wanted() == wanted
+def test_only_a_large_network_takes_every_core(monkeypatch, width, engine, threads, wanted):
+    monkeypatch.setattr(neural, "cores", lambda: 4)
+    compute = Compute(engine, "cpu", threads)
+    net = neural.Neural(SPACES, np.random.default_rng(0), compute, [width, width])
+    assert (type(net.build()).__name__, net.threads_wanted()) == wanted
 
 
 def test_kernels_with_bounds_checks_are_cached_apart(tmp_path):

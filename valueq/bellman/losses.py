@@ -37,13 +37,17 @@ def td_loss(
     return total / rows, gradient, values, errors
 
 
+@kernel
 def through_targets(
     gradient: Array, discount: Array, next_q: Array, legal: Array, heads: Array
 ) -> Array:
     """Returns dL/dQ(s', .) from dL/dQ(s, .): -discount times it, at the greedy next action."""
     choices = best_choices(next_q, legal, heads)
-    passed = -discount * gradient.sum(axis=1) * (choices.min(axis=1) != NO_ACTION)
-    return share_among_chosen(passed[:, None].astype(next_q.dtype), choices, heads)
+    passed = np.zeros((len(gradient), 1), next_q.dtype)
+    for row in range(len(gradient)):
+        if choices[row].min() != NO_ACTION:
+            passed[row, 0] = -discount[row] * gradient[row].sum()
+    return share_among_chosen(passed, choices, heads)
 
 
 def cross_entropy(logits: Array, actions: Array) -> tuple[float, Array]:

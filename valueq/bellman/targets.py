@@ -47,6 +47,15 @@ def td_targets(reward: Array, discount: Array, picks: Array, values: Array, lega
 
 
 @kernel
+def sampled_targets(reward: Array, discount: Array, actions: Array, values: Array) -> Array:
+    """Returns r + discount * Q(s', a'), for each row's next action a'."""
+    targets = np.empty(len(reward))
+    for row in range(len(reward)):
+        targets[row] = reward[row] + discount[row] * values[row, actions[row]]
+    return targets
+
+
+@kernel
 def expected_targets(reward: Array, discount: Array, probs: Array, values: Array) -> Array:
     """Returns r + discount * sum over a' of pi(a' | s') Q(s', a'), from (batch, action) arrays."""
     targets = np.empty(len(reward))

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from valueq.bellman.targets import expected_targets
+from valueq.bellman.targets import expected_targets, sampled_targets
 from valueq.compiled import Array
 from valueq.explore.dithering import Exploration
 from valueq.learners.losses import Loss, require_plain
@@ -83,4 +83,4 @@ class Sampled(Backup):
 
     def targets(self, batch: Transitions, online: Trainable, frozen: Trainable) -> Array:
         q = frozen.values(batch.next_obs)
-        return batch.reward + batch.discount * q[np.arange(len(q)), batch.next_action]
+        return sampled_targets(batch.reward, batch.discount, batch.next_action, q)

@@ -104,7 +104,7 @@ class Neural:
             compute.device == "auto" and _is_large(network) and torch.cuda.is_available()
         ):
             kind, network = CudaEngine, network.cuda()
-        elif compute.engine == "auto" and can_plan(network):
+        elif compute.engine == "auto" and not self._shares_work(network) and can_plan(network):
             kind = DenseEngine
         settings = {name: getattr(self, name) for name in SAVED_SETTINGS}
         has_own_layers = bool(self.body or self.encoder)
@@ -125,8 +125,15 @@ class Neural:
         gains = any(type(each) is TorchEngine and _is_large(each.network) for each in self._engines)
         return cores() if gains else 1
 
+    def _shares_work(self, network: Network) -> bool:
+        """Torch on several threads overtakes the dense engine, which has one, unless that can look
+        up the weights of one-hot inputs."""
+        is_one_hot = network.inputs.hot_width == network.inputs.width
+        return _is_large(network) and not is_one_hot and (self.compute.threads or cores()) > 1
+
     def _explain(self, engine: Engine) -> None:
-        if type(engine) is TorchEngine and self.compute.engine == "auto":
+        is_by_choice = self.compute.engine == "torch" or self._shares_work(engine.network)
+        if type(engine) is TorchEngine and not is_by_choice:
             log.info("This network is not one that the fast engine takes, so it runs in torch.")
         elif type(engine) is DenseEngine and (self.compute.threads or 1) > 1:
             log.info("The fast engine runs on one thread. For more, set engine=torch.")

@@ -82,6 +82,7 @@ class Native(Vector):
         # These keep all their state in arrays, and need no inspecting.
         self._is_plain = type(envs).__module__.startswith("gymnasium.envs.classic_control.")
         self._precision = Precision(spaces.observations)
+        self._batch_space = batch_space(spaces.observations.space, envs.num_envs)
         self._started = False
 
     def step(self, act: Actor, block: Transitions, row: int) -> int:
@@ -139,7 +140,7 @@ class Native(Vector):
         space, legal = self.spaces.observations.space, self._masks_in(info)
         rows = self.spaces.observations.rows_of(observations)
         if not (self._precision.is_done or self._is_plain):
-            for observation in iterate(batch_space(space, len(rows)), observations):
+            for observation in iterate(self._batch_space, observations):
                 self._precision.add(observation)
         if self._ask_masks:
             masks, actions = self._ask_masks(), self.spaces.actions

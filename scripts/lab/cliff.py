@@ -37,7 +37,7 @@ def walk(config: dict) -> tuple[np.ndarray, str]:
                 if len(returns) == EPISODES:
                     break
                 returns.append(0.0)
-        greedy = parts.evaluator.score(parts.learner.estimate(), episodes=1)
+        greedy = parts.monitor.evaluator.score(parts.learner.estimate(), episodes=1)
     return np.array(returns), "never arrives" if greedy.cut else f"returns {greedy.mean:g}"
 
 

@@ -92,5 +92,5 @@ def _minari() -> Any:
     try:
         import minari
     except ImportError:
-        raise missing_extra("A Minari data set", "data") from None
+        raise missing_extra("A Minari data set, which takes Python 3.14,", "data") from None
     return minari

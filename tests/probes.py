@@ -175,5 +175,5 @@ def above(settings, key, limit):
     """Returns whether a config's section has that setting, with a number over the limit in
     a brief run on vectors."""
     value = settings.get(key)
-    value = {"batch_size": 128, "train_every": 2}[key] if value == "auto" else value
+    value = {"batch_size": 128, "train_every": 2, "warmup": 1e9}[key] if value == "auto" else value
     return value is not None and value > limit

@@ -7,6 +7,7 @@ from statistics import median
 
 import algorithms
 import commands
+import devices
 from measures import Measure, command
 from rows import BRIEF_TABLE, MAIN_JOB, ROWS, Row
 
@@ -19,6 +20,8 @@ GROUPS = {
 
 def main() -> None:
     tables = {"algorithms": algorithms.print_table, "commands": commands.print_table}
+    everything = [*GROUPS, *tables]
+    tables["gpu"] = devices.print_table  # Only by name, since it needs one.
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("names", nargs="*", help=" ".join([*GROUPS, *tables, *ROWS]))
     parser.add_argument("--rounds", type=int, default=3)
@@ -31,16 +34,14 @@ def main() -> None:
         os.environ.pop(name, None)
     for warm_up in (MAIN_JOB, command("train", *BRIEF_TABLE)):  # Whole processes count compiling.
         warm_up()
-    names = [
-        each for name in options.names or [*GROUPS, *tables] for each in GROUPS.get(name, [name])
-    ]
+    names = [each for name in options.names or everything for each in GROUPS.get(name, [name])]
     if rows := {name: ROWS[name] for name in names if name in ROWS}:
         figures = take_all(list(rows.values()), options.rounds)
         print("| Row | valueq | Peer | Ratio |\n|---|--:|--:|--:|")
         for name, row in rows.items():
             print(f"| {name} | {' | '.join(cells(row, figures))} |")
     for name in (name for name in names if name in tables):
-        os.sched_setaffinity(0, CORES[-1:])
+        os.sched_setaffinity(0, CORES if name == "gpu" else CORES[-1:])
         tables[name](options.rounds)
 
 

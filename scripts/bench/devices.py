@@ -1,7 +1,9 @@
-"""The default agent on the CPU and on a GPU, by the size of its network."""
+"""The pong row on a GPU, and the default agent there and on the CPU, by its network's size."""
 
 import tempfile
 from statistics import median
+
+from rows import same_work
 
 NETWORKS = {
     **{f"{width}x{width}": ("CartPole-v1", f"net.hidden=[{width},{width}]", 1000)
@@ -24,6 +26,9 @@ def microseconds(env: str, network: str, updates: int, device: str) -> float:
 
 
 def print_table(rounds: int) -> None:
+    pong = same_work("pong-gpu", "SB3")
+    ours, theirs = (median(side() for _ in range(rounds)) for side in (pong.ours, pong.theirs))
+    print(f"pong: {ours:.3g} s, SB3 {theirs:.3g} s, {theirs / ours:.2f}x\n")
     print("| Network | CPU | GPU | Ratio |\n|---|--:|--:|--:|")
     for device in ("cpu", "cuda"):  # The first run loads the libraries.
         microseconds("MinAtar/Breakout-v0", "net.hidden=auto", 20, device)

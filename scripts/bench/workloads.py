@@ -65,4 +65,3 @@ WORK = {
     "pong": Work("ALE/Pong-v5", 2500, (512,), lr=1e-4, warmup=200, capacity=10_000),
 }
 WORK["pong-gpu"] = replace(WORK["pong"], device="cuda")
-WORK["pong-gpu-long"] = replace(WORK["pong-gpu"], steps=12_500)

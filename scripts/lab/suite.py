@@ -170,7 +170,7 @@ def draw(agents: list[str]) -> None:
         for agent in agents:
             seconds, scores = (_timed(runs[agent, name], key) for key in ("seconds", "score"))
             axes.plot(seconds, scores, "o", markersize=4, alpha=0.7, label=agent)
-        axes.set_xlim(5, 1000)
+        axes.set_xlim(10, 2000)
         axes.margins(y=0.15)
     figure.supxlabel("Seconds of training")
     figure.supylabel("Score")

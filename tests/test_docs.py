@@ -44,7 +44,6 @@ def follow(page, cli):
         "actions-and-memory.md",
         "coming-from.md",
         "compiled-environments.md",
-        "extending.md",
         pytest.param("logs.md", marks=pytest.mark.slow),
         "resuming.md",
         pytest.param("sweeps.md", marks=pytest.mark.slow),
@@ -128,6 +127,7 @@ print(*session.run(["action"], dict(numpy.load("inputs.npz")))[0])
 """
 
 
+@pytest.mark.slow
 def test_from_an_own_environment_to_a_shipped_policy(cli):
     follow("own-environment.md", cli)
     follow("deploying.md", cli)

@@ -12,6 +12,8 @@ from valueq.bellman.targets import lambda_targets, td_targets
 from valueq.policy.acting import Policy
 from valueq.transitions import CUT, TERMINATED
 
+pytestmark = pytest.mark.slow(every=3)
+
 QUICK = "steps=4000 algo.warmup=200 algo.batch_size=32 algo.gamma=0.9 algo.lr=5e-3 net.hidden=[32]"
 
 

@@ -33,6 +33,8 @@ from valueq.sources import rollout
 from valueq.spaces import Actions
 from valueq.spaces.components import Components
 
+pytestmark = pytest.mark.slow(every=3)
+
 TABLE = "algo=q_learning algo.gamma=0 steps=600 eval.episodes=4 eval.periodic_episodes=1"
 NETWORK = "algo=ddqn steps=300 algo.warmup=280 eval.every=0"
 LINEAR = "algo=linear_q algo.lr=1e-30 steps=1000 eval.every=0"

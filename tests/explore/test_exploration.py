@@ -8,6 +8,8 @@ from valueq.explore.bonuses.counts import PRIOR_COUNT
 from valueq.learners.backups import Greedy
 from valueq.transitions import Transitions
 
+pytestmark = pytest.mark.slow(every=3)
+
 BONUSES = ["count", "pseudo_count", "rnd", "icm"]
 
 

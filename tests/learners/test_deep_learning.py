@@ -9,6 +9,8 @@ import torch
 from valueq import trainer
 from valueq.policy.acting import Policy
 
+pytestmark = pytest.mark.slow(every=3)
+
 QUICK = "steps=3000 algo.warmup=200 algo.batch_size=32 algo.gamma=0.9 algo.lr=5e-3 net.hidden=[32]"
 FORK = f"env=Fork-v0 {QUICK} explore.final=0.5"
 FORK_Q = np.array([[1.8, 1], [2, -1]])

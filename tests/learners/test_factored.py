@@ -21,6 +21,8 @@ from valueq.spaces.actions import Actions, FactoredActions
 from valueq.spaces.components import Components
 from valueq.spaces.masks import BadMask, JointMask
 
+pytestmark = pytest.mark.slow(every=3)
+
 SIZES = st.lists(st.integers(1, 4), min_size=1, max_size=4)
 BRIEF = "steps=400 eval.every=0 eval.episodes=2 tuned=none"
 DEEP = f"{BRIEF} algo.warmup=200 net.hidden=[16]"

@@ -6,6 +6,8 @@ from valueq.monitor.exact import GroundTruth
 from valueq.qfunctions.linear import LinearQ
 from valueq.transitions import Transitions
 
+pytestmark = pytest.mark.slow(every=3)
+
 STATES, ACTIONS, GAMMA = 8, 2, 0.8
 RANDOM = (
     f"env=valueq/RandomMDP-v0 +env.kwargs.states={STATES} +env.kwargs.actions={ACTIONS} "

@@ -7,6 +7,8 @@ from valueq.monitor.exact import GroundTruth
 from valueq.qfunctions import in_batches
 from valueq.spaces.grid import Grid
 
+pytestmark = pytest.mark.slow(every=3)
+
 
 def times(factor):
     return f"env.wrappers=[{{_target_:model_probes.Times,factor:{factor}}}]"

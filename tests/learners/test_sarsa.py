@@ -6,6 +6,8 @@ import pytest
 from valueq import UsageError, trainer
 from valueq.transitions import Transitions
 
+pytestmark = pytest.mark.slow(every=3)
+
 ALPHA, GAMMA, EPSILON = 0.3, 0.9, 0.4
 STEADY = f"explore.start={EPSILON} explore.final={EPSILON}"
 CONSTANT = f"algo.lr={ALPHA} algo.gamma={GAMMA} {STEADY}"

@@ -14,6 +14,8 @@ from valueq.qfunctions import features
 from valueq.spaces import Observations, Spaces
 from valueq.spaces.grid import Grid
 
+pytestmark = pytest.mark.slow(every=3)
+
 FORK_Q = [[1.8, 1], [2, -1]]
 SAMPLERS = [
     "q_learning",

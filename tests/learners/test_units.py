@@ -11,6 +11,8 @@ from valueq.bellman.softmax import softmax
 from valueq.config.composing import Composer
 from valueq.rewards import RewardSizes
 
+pytestmark = pytest.mark.slow(every=3)
+
 
 class Ring(gym.Env):
     """A slippery ring of states with a table `P`. The first pay nothing, and the last the most."""

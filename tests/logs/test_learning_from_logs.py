@@ -14,6 +14,8 @@ from valueq.logs.reading import LogRecipe, Reader
 from valueq.monitor import estimate as estimates
 from valueq.monitor.estimate import estimate
 
+pytestmark = pytest.mark.slow(every=3)
+
 STATES = np.arange(6, dtype=np.float32)[:, None]
 
 

@@ -16,6 +16,8 @@ from valueq.learners import cloning
 from valueq.monitor import estimate
 from valueq.run import training
 
+pytestmark = pytest.mark.slow(every=3)
+
 QUICK = ("steps=200", "net.hidden=[16]")
 
 

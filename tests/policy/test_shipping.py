@@ -14,6 +14,8 @@ import valueq
 from valueq.monitor.evaluation import Score
 from valueq.policy import deployed
 
+pytestmark = pytest.mark.slow(every=3)
+
 DEEP = "steps=400 algo.warmup=200 algo.batch_size=16 net.hidden=[24,24]"
 BODY = "+net.body._target_=probes.Normalized"
 

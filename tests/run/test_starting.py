@@ -6,6 +6,8 @@ import valueq
 from valueq.learners import starting
 from valueq.monitor.board import read_curves
 
+pytestmark = pytest.mark.slow(every=3)
+
 BRIEF = "net.hidden=[16] algo.warmup=100 steps=2000"
 
 

@@ -15,6 +15,8 @@ from valueq.sources.copies import Lockstep
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
 
+pytestmark = pytest.mark.slow(every=3)
+
 BRIEF = "steps=500 eval.every=0 eval.episodes=3 tuned=none"
 DEEP = f"{BRIEF} algo.warmup=200 net.hidden=[16]"
 

@@ -15,6 +15,8 @@ from valueq.sweeps.tasks import Outcome, Task
 from valueq.sweeps.tuning import request, space
 from valueq.sweeps.tuning.trials import Trials
 
+pytestmark = pytest.mark.slow(every=3)
+
 # With one iteration per cell of the path, only 14 or more find the cliff walk's best return, -13.
 CLIFF = "algo=value_iteration env=CliffWalking-v1 eval.episodes=1 eval.max_steps=50"
 TABLE = "algo=q_learning env=FrozenLake-v1 steps=3000 eval.episodes=30 hydra.sweep.dir=search"

@@ -123,7 +123,19 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), generate
 
 
+def _borrowed(_: Any, array: Any) -> Any:
+    """In a kernel: returns an argument as an array whose rows count no references."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        view.meminfo = view.meminfo.type(None)
+        return view._getvalue()
+
+    return array(array), generate
+
+
 prefetch: Any = intrinsic(_prefetch)
+borrowed: Any = intrinsic(_borrowed)
 
 
 def entry_point[Function: Callable[..., Any]](function: Function, *examples: Any) -> Function:

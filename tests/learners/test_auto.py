@@ -92,9 +92,12 @@ def test_a_return_stops_before_the_first_action_that_is_not_greedy(seed, copies,
 
     ring = Ring(both, capacity, copies)
     q = type("Q", (), {"values": lambda obs: table[obs[:, 0].astype(int)]})
+    cutter = spans.Cutter(q)
     for first in range(0, count, 2 * copies):
         ring.add(block := steps[first : first + 2 * copies])
-        spans.cut_at_exploration(ring, block, q)
+        if first % 3:  # As after acting, when no copy skips a turn.
+            cutter.values(block.obs[:copies]), cutter.values(block.obs[copies:])
+        cutter.cut(ring, block)
 
     def goes_on(step):
         if steps.ended[step] or (after := step + copies) >= count:

@@ -51,7 +51,7 @@ def _in_full_precision(monkeypatch):
 )
 def test_the_gpu_learns_what_the_cpu_does(trained, words):
     gpu, cpu = (trained(f"{words} device={device}") for device in ("cuda", "cpu"))
-    online = gpu.learner.online.noiseless()
+    online = getattr(gpu.learner, "networks", [gpu.learner])[0].online.noiseless()
     assert online.weights.is_cuda
     assert online.uses_graphs
     ours, wanted = (each.learner.estimate().values(cpu.played.obs.copy()) for each in (gpu, cpu))

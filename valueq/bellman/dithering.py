@@ -5,7 +5,7 @@ Each gives 0 to an illegal action and treats tied actions alike.
 
 import numpy as np
 
-from valueq.bellman.targets import best_action
+from valueq.bellman.targets import NO_ACTION, best_action
 from valueq.compiled import Array, kernel, kernel_in_place
 
 EPSILON_GREEDY, EPSILON_NON_GREEDY, BOLTZMANN, INVERSE_GAP = range(4)
@@ -79,6 +79,20 @@ def choose(
     actions = np.empty(len(q), np.int64)
     weights = np.empty(q.shape[1])
     for row in range(len(q)):
-        probabilities(rule, strength, q[row], legal[row], weights)
-        actions[row] = draw(weights, uniforms[first + row])
+        uniform, actions[row] = uniforms[first + row], NO_ACTION
+        # The other actions share at most epsilon, at the two ends of the range.
+        if rule <= EPSILON_NON_GREEDY and strength < uniform < 1 - strength:
+            actions[row] = _sole_best(q[row], legal[row])
+        if actions[row] == NO_ACTION:
+            probabilities(rule, strength, q[row], legal[row], weights)
+            actions[row] = draw(weights, uniform)
     return actions
+
+
+@kernel_in_place
+def _sole_best(q: Array, legal: Array) -> int:
+    """Returns the best legal action, or NO_ACTION if another is as good."""
+    best, rivals = best_action(q, legal), 0
+    for action in range(len(q)):
+        rivals += legal[action] & (not q[action] < q[best])
+    return best if rivals == 1 else NO_ACTION

@@ -102,7 +102,7 @@ class GradientQ(Learner):
         """Stores the block, and makes a burst of updates for each `train_every` steps."""
         self.buffer.ring.add(block)
         if self.cut_returns:
-            spans.cut_at_exploration(self.buffer.ring, block, self.greedy)
+            self.cutter.cut(self.buffer.ring, block)
         if self.bonus:
             self.bonus.observe(block)
         if self.centre.is_on:
@@ -146,6 +146,9 @@ class GradientQ(Learner):
         self.online, self.frozen, _ = self.networks[0]
         self.nets = list({id(net): net for each in self.networks for net in each[:2]}.values())
         self.greedy = self.without_noise()
+        self.cutter = spans.Cutter(self.greedy)
+        if self.cut_returns and self.actor is self.greedy:
+            self.actor = self.cutter
         self.centre = Centre(self.clock, self.centre_rewards)
         self.read_batch = self.build_reader()
         self.calibration = Calibration(

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from valueq.bellman.targets import best_action
 from valueq.compiled import Array, kernel_in_place
 from valueq.qfunctions import QFunction
@@ -21,22 +23,29 @@ def annealed(start: int, final: int, share_left: Callable[[], float]) -> Callabl
     return lambda: round(start * (final / start) ** min((1 - share_left()) / ANNEALED, 1))
 
 
-def cut_at_exploration(ring: Ring, block: Transitions, q: QFunction) -> None:
-    """Stops returns before each step of the ring's newest block whose action is not greedy.
+class Cutter:
+    """Stops returns before each action that is not greedy for `q`. What follows such an action says
+    little about the greedy policy (Watkins 1989).
 
-    What follows such an action says little about the greedy policy (Watkins 1989).
+    A learner that acts on `q` should act on this instead, which saves a second pass.
     """
-    taken, copies = ring.spaces.actions.outputs_of(block.action), len(ring.open_steps)
-    heads = ring.spaces.actions.heads
-    _cut(
-        ring.following,
-        ring.stored.next_legal,
-        ring.added,
-        copies,
-        q.values(block.obs),
-        taken,
-        heads,
-    )
+
+    def __init__(self, q: QFunction) -> None:
+        self.q = q
+        self._acted_on: list[Array] = []
+
+    def values(self, obs: Array) -> Array:
+        self._acted_on.append(values := self.q.values(obs))
+        return values
+
+    def cut(self, ring: Ring, block: Transitions) -> None:
+        """Takes the ring's newest block."""
+        actions, given, self._acted_on = ring.spaces.actions, self._acted_on, []
+        # A copy that skips a turn has values and no step.
+        is_matched = given and sum(map(len, given)) == len(block)
+        q = np.concatenate(given) if is_matched else self.q.values(block.obs)
+        _cut(ring.following, ring.stored.next_legal, ring.added, len(ring.open_steps), q,
+             actions.outputs_of(block.action), actions.heads)  # fmt: skip
 
 
 @kernel_in_place

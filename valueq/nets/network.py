@@ -48,14 +48,13 @@ class Network(nn.Module):
         first: Any = next(layer for layer in self.layers if not isinstance(layer, Pairs))
         if not len(inputs.quantities) or (inputs.fitted and not can_rescale_inputs(first, self)):
             return
-        columns = observations.columns(obs)
-        fit = scaling.input_scales(columns, observations)
+        *fit, has_range = scaling.input_scales(observations.columns(obs), observations)
         centre, spread = (torch.from_numpy(array).to(inputs.scales) for array in fit)
         old_centre, old_gain = inputs.scales.clone()
         if inputs.fitted:
             changed = spread * old_gain > scaling.OUTGROWN_INPUT
             if may_shrink:
-                varies = torch.from_numpy((columns != columns[0]).any(axis=0)).to(changed)
+                varies = torch.from_numpy(has_range).to(changed)
                 changed |= varies & (spread * old_gain < 1 / scaling.OUTGROWN_INPUT)
             centre = centre.where(changed, old_centre)
             spread = spread.where(changed, 1 / old_gain)

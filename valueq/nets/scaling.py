@@ -12,15 +12,15 @@ OUTGROWN_INPUT, OUTGROWN_UNIT = 2.0, 4.0
 RARE = 10
 
 
-def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array]:
-    """Returns each column's centre and spread."""
+def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array, Array]:
+    """Returns each column's centre and spread, and whether it varies."""
     centre, deviation, extent = _statistics(obs)
     # The standard deviation alone would magnify a flag that is rarely set.
     spread = np.maximum(deviation, extent / 4)
     half_range = observations.high / 2 - observations.low / 2
     bounded = (half_range > 0) & (half_range < LARGEST_REAL_BOUND)
     unseen = np.where(bounded, half_range, np.maximum(np.abs(centre), 1))
-    return centre, np.where(extent > 0, spread, unseen)
+    return centre, np.where(extent > 0, spread, unseen), extent > 0
 
 
 def value_unit(rewards: Array, least: float, present: float, may_shrink: bool) -> float | None:

@@ -12,7 +12,7 @@ from numba import literal_unroll
 from numba.typed import List
 
 from valueq.bellman.factored import best_choices
-from valueq.compiled import Array, entry_point, kernel
+from valueq.compiled import Array, borrowed, entry_point, kernel
 from valueq.envs.compiled import CompiledEnv, time_limit_of
 from valueq.envs.jitting import CHECKED, Twins, compile_for
 from valueq.errors import RunError, UsageError
@@ -171,7 +171,7 @@ def _turn(has_mask: bool, start: Any, transition: Any, observe: Any, mask: Any) 
         actions: Array, signals: Array, sums: Array, ended: Array, obs: Array, legal: Array,
         restarts: bool,
     ) -> None:  # fmt: skip
-        rng = rngs[0]
+        rng, states, actions = rngs[0], borrowed(states), borrowed(actions)
         for copy in range(len(states)):
             if len(rngs) > 1:
                 rng = rngs[copy]

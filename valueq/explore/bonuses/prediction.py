@@ -118,8 +118,8 @@ class Prediction(Novelty):
             observations = self.spaces.observations
             for net in self._observers:
                 net.network.fit_inputs(batch.next_obs, observations)
-            scales = scaling.input_scales(observations.columns(batch.next_obs), observations)
-            self.columns.fit(batch.next_obs, *scales)
+            columns = observations.columns(batch.next_obs)
+            self.columns.fit(*scaling.input_scales(columns, observations))
             self.scaled = True
         self._rescale(batch)
         self.pixels.update(batch.next_obs)

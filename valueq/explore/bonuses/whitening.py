@@ -69,10 +69,9 @@ class Columns:
         self.centres = np.zeros(observations.size, np.float32)
         self.reaches = np.full(observations.size, np.inf)
 
-    def fit(self, obs: Array, centres: Array, spreads: Array) -> None:
-        columns = self._observations.columns(obs)
+    def fit(self, centres: Array, spreads: Array, varies: Array) -> None:
         self.centres[:] = centres
-        self.reaches[:] = REACH * spreads * (columns != columns[0]).any(axis=0)
+        self.reaches[:] = REACH * spreads * varies
         self.reaches[self._observations.classes > 0] = np.inf
 
     def outgrown(self, obs: Array) -> tuple[Array, Array] | None:

@@ -22,7 +22,7 @@ init: null # a run whose policy to start from
 device: auto
 engine: auto
 threads: null # null is 1, or every core for a large network
-log_every: null # steps; null is 100 reports a run, at most 10,000 steps apart
+log_every: null # steps; null is 100 reports a run, at most 10,000 steps of each copy apart
 
 env:
   id: null # null is the name given as env=

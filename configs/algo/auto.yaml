@@ -11,3 +11,8 @@ algo:
 net:
   hidden: auto # [128, 128], or wider for a large image or a long run with factored heads
   dueling: ${if_equal:${oc.select:net.action_input},true,false,true}
+
+# A bonus leads to new places, but it takes random actions to find a sequence that pays there.
+explore:
+  start: ${if_set:${oc.select:bonus._target_},0.5,1.0}
+  fraction: ${if_set:${oc.select:bonus._target_},0.8,0.1}

@@ -30,4 +30,4 @@ net:
 # Lambda-returns take in the cost of random actions, but with none, unplayed actions are forgotten.
 explore:
   final: 0.03
-  fraction: 0.05 # with no replay, little that is learned while acting at random lasts
+  fraction: 0.15 # with no replay, little that is learned while acting at random lasts

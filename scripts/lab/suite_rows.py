@@ -102,7 +102,7 @@ ROWS = {
     "Asterix": long_row(f"{MINATAR}/Asterix-v0", 40, "image", held_out=True),
     "SpaceInvaders": long_row(f"{MINATAR}/SpaceInvaders-v0", 150, "image", held_out=True),
     "DoorKey-6x6, rnd": long_row(door_key(6, CURIOUS), 0.9, "sparse"),
-    "DoorKey-8x8, rnd": long_row(door_key(8, CURIOUS), 0.9, "sparse", held_out=True),
+    "DoorKey-8x8, rnd": long_row(door_key(8, CURIOUS), 0.9, "sparse"),
 }
 
 

@@ -47,6 +47,13 @@ def test_auto_is_the_default_has_every_key_of_ddqn_and_no_preset():
     assert not [name for name in catalog.options("tuned") if name.startswith("auto")]
 
 
+@pytest.mark.parametrize(("bonus", "wanted"), [("none", 0.02), ("count", 0.26)])
+def test_epsilon_fades_only_as_a_bonus_does(build, bonus, wanted):
+    parts = build(f"{TOLL} +env.kwargs.base=0 steps=10000 bonus={bonus}")
+    parts.clock.step = 4000
+    assert parts.learner.explore.report()["explore/epsilon"] == pytest.approx(wanted)
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -111,6 +111,7 @@ def test_the_cuda_generator_is_seeded_and_given_back(monkeypatch):
     [
         (1024, "auto", None, ("TorchEngine", 4)),
         (1024, "auto", 1, ("DenseEngine", 1)),
+        (1024, "torch", None, ("TorchEngine", 4)),
         (8, "auto", None, ("DenseEngine", 1)),
         (8, "torch", None, ("TorchEngine", 1)),
     ],

@@ -69,11 +69,15 @@ class Findings:
         ours, theirs = self.against_random
         return ours.mean - theirs.mean
 
+    @property
+    def further(self) -> str:
+        return "more steps" if self.is_inflated else "bonus=rnd"
+
     def _no_reward(self) -> Iterator[str]:
         if not self.ranges.rewards.any():
             yield (
                 f"No reward was ever seen: all {self.ranges.steps:,} steps paid 0. Check the "
-                "reward, or explore further with bonus=rnd."
+                f"reward, or explore further with {self.further}."
             )
 
     def _like_random(self) -> Iterator[str]:
@@ -93,7 +97,7 @@ class Findings:
             yield (
                 f"Every episode hit the time limit, at {max(ours.lengths):,} steps; in training, "
                 f"{terminations:,} ended before it. If there is a goal to reach, raise "
-                "env.max_episode_steps, or try bonus=rnd."
+                f"env.max_episode_steps, or try {self.further}."
             )
 
     def _runaway_values(self) -> Iterator[str]:

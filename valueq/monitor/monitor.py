@@ -60,6 +60,7 @@ class Monitor:
         self.trackers = [*self.trackers, self.discovery.watch, self.ranges.watch]
         self.trackers += [self.truth.watch] if self.truth else []
         self._untracked = bytearray()
+        self._record = record_type(self.spaces)
         self._exact: dict[str, float] = {}
         self._reports = 0
         states = self.truth.problem.rows if self.truth and self.learner.need != "model" else 0
@@ -80,7 +81,7 @@ class Monitor:
     def flush(self) -> None:
         """Shows the trackers the transitions that they have not seen."""
         if self._untracked:
-            block = Transitions(np.frombuffer(self._untracked, record_type(self.spaces)))
+            block = Transitions(np.frombuffer(self._untracked, self._record))
             self._untracked = bytearray()
             for track in self.trackers:
                 track(block)

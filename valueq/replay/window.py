@@ -1,13 +1,15 @@
 """The last few steps of each environment, for methods that learn from every step once."""
 
-from collections import deque
-
 import numpy as np
 
 from valueq.bellman.targets import NO_ACTION
+from valueq.compiled import Array, kernel_in_place
 from valueq.replay.ring import Ring
 from valueq.spaces import Spaces
 from valueq.transitions import Transitions
+
+# The columns of `waiting`: how many steps of an environment wait, and the slot of the first.
+_COUNT, _OLDEST = range(2)
 
 
 class Window:
@@ -20,7 +22,8 @@ class Window:
         self.delay = n_step - 1 + waits_for_action
         # Environments may skip turns, hence the 2.
         self.ring = Ring(spaces, 2 * (n_step + 1) * copies, copies)
-        self.waiting: list[deque[int]] = [deque() for _ in range(copies)]
+        self.waiting = np.zeros((copies, 2), np.int64)
+        self._slots, self._next_actions = np.zeros((2, self.ring.capacity), np.int64)
         self._batches: dict[int, Transitions] = {}
 
     def push(self, block: Transitions) -> Transitions | None:
@@ -28,16 +31,16 @@ class Window:
 
         Their `next_action` is NO_ACTION where none has been played.
         """
-        ring, ready = self.ring, []
-        steps = zip(block.env_index.tolist(), block.ended.tolist(), strict=True)
-        first = ring.added
+        ring, first = self.ring, self.ring.added
         ring.add(block)
-        for step, (env_index, ended) in enumerate(steps, first):
-            waiting = self.waiting[env_index]
-            waiting.append(step % ring.capacity)
-            while waiting and (ended or len(waiting) > self.delay):
-                ready.append(waiting.popleft())
-        return self._read(ready) if ready else None
+        count = _release(self.waiting, ring.following, first, self.delay, self.n_step, block.action,
+                         block.env_index, block.ended, self._slots, self._next_actions)  # fmt: skip
+        if not count:
+            return None
+        if (batch := self._batches.get(count)) is None:
+            batch = self._batches[count] = Transitions.zeros(count, ring.spaces)
+        batch.next_action = self._next_actions[:count]
+        return ring.read(self._slots[:count], self.n_step, batch)
 
     def rescale(self, factor: float) -> None:
         """Multiplies the rewards of the steps that it holds."""
@@ -45,18 +48,28 @@ class Window:
 
     def cut_episodes(self) -> None:
         self.ring.cut_episodes()
-        for waiting in self.waiting:
-            waiting.clear()
+        self.waiting.fill(0)
 
-    def _read(self, slots: list[int]) -> Transitions:
-        ring = self.ring
-        if (batch := self._batches.get(len(slots))) is None:
-            batch = self._batches[len(slots)] = Transitions.zeros(len(slots), ring.spaces)
-            batch.next_action = np.empty(len(slots), np.int64)
-        ring.read(np.array(slots), self.n_step, batch)
-        for row, last in enumerate(batch.last_slots.tolist()):
-            gap = ring.following.item(last)
-            batch.next_action[row] = (
-                ring.stored.action[(last + gap) % ring.capacity] if gap else NO_ACTION
-            )
-        return batch
+
+@kernel_in_place
+def _release(
+    waiting: Array, following: Array, first: int, delay: int, n_step: int, actions: Array,
+    env_index: Array, ended: Array, slots: Array, next_actions: Array,
+) -> int:  # fmt: skip
+    """Takes a block whose first step is number `first`. Writes the slots of the steps that need
+    wait no longer, and returns how many there are."""
+    if len(actions) > len(waiting):
+        raise ValueError("a window takes one step of each environment at a time")
+    count = 0
+    for row in range(len(actions)):
+        own = waiting[env_index[row]]
+        if not own[_COUNT]:
+            own[_OLDEST] = (first + row) % len(following)
+        own[_COUNT] += 1
+        while own[_COUNT] > (0 if ended[row] else delay):
+            slots[count] = own[_OLDEST]
+            next_actions[count] = actions[row] if own[_COUNT] > n_step else NO_ACTION
+            own[_OLDEST] = (own[_OLDEST] + following[own[_OLDEST]]) % len(following)
+            own[_COUNT] -= 1
+            count += 1
+    return count

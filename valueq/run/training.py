@@ -217,7 +217,8 @@ class Training:
 
     def _periodic_work(self) -> list[Periodic]:
         parts, step, steps = self.parts, self.clock.step, self.clock.steps
-        usual = min(math.ceil(steps / REPORTS_PER_RUN), LONGEST_REPORT_PERIOD)
+        longest = LONGEST_REPORT_PERIOD * parts.config["env"]["num_envs"]
+        usual = min(math.ceil(steps / REPORTS_PER_RUN), longest)
         period = parts.config["log_every"] or self.source.log_period(usual)
         work = [Periodic(self._report, period, step)]
         if parts.eval.every != 0:

@@ -72,6 +72,20 @@ def test_a_huge_constant_in_endless_rewards_hides_no_gap(cli, words):
         assert session.run(["action"], {"obs": np.int64([0])})[0] == 1
 
 
+def test_a_few_runaway_rows_do_not_flatten_an_input_or_move_q(build):
+    parts = build("env=CartPole-v1")
+    net, rows = parts.learner.online, Transitions.zeros(2000, parts.spaces)
+    rows.obs[:], rows.reward[:] = np.linspace(0, 10, 2000)[:, None], 1
+    rows.obs[:, 1] = np.arange(2000) < 20  # A flag that is rarely set.
+    rows.obs[-1, 2:] = 800, 12_800
+    net.calibrate(rows, may_shrink=True)
+    before = net.values(rows.obs)
+    net.calibrate(rows, may_shrink=True)
+    spreads = 1 / net.network.inputs.scales[1].numpy()
+    np.testing.assert_allclose(spreads, [10 / 12**0.5, 1 / 4, 8, 12_800 / 4 / 32], rtol=0.01)
+    np.testing.assert_allclose(net.values(rows.obs), before, atol=1e-4)
+
+
 def test_rewards_are_not_centred_where_episodes_terminate(trained):
     """Even once in a long while, which the sample that a history's replay gives would miss."""
     words = "+env.kwargs={base:5,ends_at:2502} env.history=2 steps=3010 algo.warmup=3000"

@@ -32,7 +32,9 @@ def plain(text: str) -> str:
 
 def number(text: str, decimal: Decimal) -> str:
     """Reads true and false as 1 and 0. It gives NULL for anything else that is no number."""
-    return f"coalesce({_number(text, decimal)}, {_number(plain(text), decimal)})"
+    readings = f"coalesce({_number(text, decimal)}, {_number(plain(text), decimal)})"
+    # Outside a CASE, DuckDB computes the readings' shared parts for every cell, needed or not.
+    return f"CASE WHEN {text} IS NOT NULL THEN {readings} END"
 
 
 def _number(text: str, decimal: Decimal) -> str:

@@ -48,8 +48,11 @@ class Network(nn.Module):
         first: Any = next(layer for layer in self.layers if not isinstance(layer, Pairs))
         if not len(inputs.quantities) or (inputs.fitted and not can_rescale_inputs(first, self)):
             return
-        *fit, has_range = scaling.input_scales(observations.columns(obs), observations)
-        centre, spread = (torch.from_numpy(array).to(inputs.scales) for array in fit)
+        columns = observations.columns(obs)
+        means, spreads, has_range = scaling.input_scales(columns, observations)
+        if inputs.fitted and may_shrink:
+            spreads = scaling.without_tails(columns, spreads)
+        centre, spread = (torch.from_numpy(each).to(inputs.scales) for each in (means, spreads))
         old_centre, old_gain = inputs.scales.clone()
         if inputs.fitted:
             changed = spread * old_gain > scaling.OUTGROWN_INPUT

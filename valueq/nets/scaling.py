@@ -10,6 +10,7 @@ FEWEST_SAMPLES = 100
 OUTGROWN_INPUT, OUTGROWN_UNIT = 2.0, 4.0
 # The largest reward is at most this many units.
 RARE = 10
+SAMPLED_ROWS, MOST_NARROWED = 2000, 32
 
 
 def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array, Array]:
@@ -21,6 +22,15 @@ def input_scales(obs: Array, observations: Observations) -> tuple[Array, Array, 
     bounded = (half_range > 0) & (half_range < LARGEST_REAL_BOUND)
     unseen = np.where(bounded, half_range, np.maximum(np.abs(centre), 1))
     return centre, np.where(extent > 0, spread, unseen), extent > 0
+
+
+def without_tails(obs: Array, spread: Array) -> Array:
+    """Narrows the spread of a column that a few rows have stretched, as when a queue runs away.
+
+    The usual values would otherwise look all alike to a network.
+    """
+    low, high = np.quantile(obs[:: 1 + len(obs) // SAMPLED_ROWS], [0.1, 0.9], axis=0)
+    return np.where(high > low, np.clip(high - low, spread / MOST_NARROWED, spread), spread)
 
 
 def value_unit(rewards: Array, least: float, present: float, may_shrink: bool) -> float | None:

@@ -68,6 +68,7 @@ class GradientQ(Learner):
     follow_scales: bool = False
     networks: list[Networks] = field(init=False)
     greedy: QFunction = field(init=False)
+    cutter: spans.Cutter = field(init=False)
     centre: Centre = field(init=False)
     calibration: Calibration = field(init=False)
 

@@ -5,7 +5,7 @@ defaults:
 
 algo:
   n_step: 5
-  final_n_step: auto # 1, or 2 where there are many actions or continuous ones
+  final_n_step: auto # 1, or 2 with many actions, or 4 with continuous ones
   cut_returns: true
 
 net:
@@ -15,4 +15,4 @@ net:
 # A bonus leads to new places, but it takes random actions to find a sequence that pays there.
 explore:
   start: ${if_set:${oc.select:bonus._target_},0.5,1.0}
-  fraction: ${if_set:${oc.select:bonus._target_},0.8,0.1}
+  fraction: ${oc.select:bonus.fraction,0.1}

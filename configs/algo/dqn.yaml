@@ -24,7 +24,7 @@ algo:
   cut_returns: false # true stops an n-step return before an exploratory action
   # A network learns Q less its constant part, in a task that never terminates.
   centre_rewards: ${if_equal:${oc.select:loss._target_},valueq.Categorical,false,${if_equal:${oc.select:net._target_},valueq.Neural,true,false}}
-  follow_scales: true # lets the network's input and reward scales shrink, as well as grow
+  follow_scales: true # lets the network's scales shrink, and leave out runaway states
 
 net:
   weight_decay: auto # 0.06, or for a log 20,000 / its rows, and more if its episodes are short

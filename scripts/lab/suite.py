@@ -48,7 +48,7 @@ OVERRIDES |= {name: f"algo=auto {change}" for name, change in ABLATIONS.items()}
 
 def applies(agent: str, row: Row) -> bool:
     if agent in PEERS:
-        kinds = ("flat", "box") if agent == "SB3 PPO" else ("flat",)
+        kinds = ("flat", "runaway", "box") if agent == "SB3 PPO" else ("flat", "runaway")
         return row.kind in kinds and "env.history" not in row.overrides
     return row.kind == "flat" or agent not in METHODS
 

@@ -51,6 +51,12 @@ def lost_sales(lead_time: int, penalty: int, least_cost: float, **more: bool) ->
     return Row(f"env=tasks:LostSales-v0 {sizes}", -1, score, **more)
 
 
+def against_linear_rule(env: gym.Env, preferences: Preferences) -> float:
+    plant = env.unwrapped
+    cost = plant.mean_cost(lambda states: preferences(states).argmax(axis=1))
+    return -100 * (cost / plant.mean_cost(plant.usual_rule) - 1)
+
+
 def clicks(env: gym.Env, preferences: Preferences) -> float:
     return env.unwrapped.share_of_optimum(lambda visitors: preferences(visitors).argmax(axis=1))
 
@@ -126,3 +132,13 @@ def disturbed(name: str, reward_size: float, is_endless: bool) -> dict[str, Row]
 # A reward's size is its mean absolute value under a good policy.
 ROWS |= disturbed("CartPole", 1, False) | disturbed("LunarLander", 2, False)
 ROWS |= disturbed("Lost sales (2, 4)", 4.4, True)
+
+# Under random actions, the costs of these run away.
+SHOP = ROWS["Lost sales (2, 4)"]
+ROWS["Lost sales (2, 4), orders to 20"] = replace(
+    SHOP, overrides=f"{SHOP.overrides} +env.kwargs.largest_order=20", kind="runaway"
+)
+ROWS |= {
+    name: Row(f"env=tasks:{name}-v0", -10, against_linear_rule, kind="runaway")
+    for name in ("DoubleIntegrator", "Reactor")
+}

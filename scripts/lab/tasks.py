@@ -1,5 +1,6 @@
 """The suite's own environments, and the disturbances that real ones bring."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import gymnasium as gym
@@ -10,15 +11,14 @@ from scipy.special import expit, factorial
 # From a batch of observations to an action for each.
 Rule = Callable[[np.ndarray], np.ndarray]
 
-MEAN_DEMAND, LARGEST_ORDER = 5, 10
+MEAN_DEMAND = 5
 
 
 class LostSales(gym.Env):
     """Zipkin's (2008) inventory. The state is the stock, and then the orders on their way."""
 
-    action_space = Discrete(LARGEST_ORDER + 1)
-
-    def __init__(self, lead_time: int, penalty: float) -> None:
+    def __init__(self, lead_time: int, penalty: float, largest_order: int = 10) -> None:
+        self.action_space = Discrete(largest_order + 1)
         self.lead_time, self.penalty = lead_time, penalty
         self.observation_space = Box(0, np.inf, (lead_time,))
 
@@ -37,7 +37,7 @@ class LostSales(gym.Env):
         """Returns the rule's long-run cost per period, with a standard error of about 0.05%."""
         rng, demands = np.random.default_rng(0), np.arange(40)
         chances = np.exp(-MEAN_DEMAND) * float(MEAN_DEMAND) ** demands / factorial(demands)
-        left = np.arange(LARGEST_ORDER * (periods + 100))[:, None] - demands
+        left = np.arange(self.action_space.n * (periods + 100))[:, None] - demands
         expected_cost = np.maximum(left, -self.penalty * left) @ chances
         states, costs = np.zeros((shops, self.lead_time), int), []
         for _ in range(periods + 100):  # The first hundred are for settling.
@@ -72,6 +72,68 @@ class Clicks(gym.Env):
         return chances[np.arange(len(visitors)), rule(visitors)].sum() / chances.max(axis=1).sum()
 
 
+class Regulator(gym.Env, ABC):
+    """A noisy plant to hold near 0, whose costs grow without bound under random actions.
+
+    `move` and `usual_rule` take one state or a batch of them.
+    """
+
+    observation_space = Box(-np.inf, np.inf, (2,))
+    STEPS: int
+
+    @abstractmethod
+    def move(self, x, y, action, noise):
+        """Returns the step's cost, and the next x and y."""
+
+    @abstractmethod
+    def usual_rule(self, states: np.ndarray) -> np.ndarray:
+        """Returns the actions of a well-tuned linear controller."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = self.np_random.normal(size=2).tolist()
+        return np.float32(self.state), {}
+
+    def step(self, action):
+        cost, *self.state = self.move(*self.state, int(action), self.np_random.normal())
+        return np.float32(self.state), -cost, False, False, {}
+
+    def mean_cost(self, rule: Rule, episodes: int = 1000) -> float:
+        rng, total = np.random.default_rng(0), 0.0
+        state = rng.normal(size=(2, episodes))
+        for _ in range(self.STEPS):
+            actions = rule(np.float32(np.column_stack(state)))
+            costs, *state = self.move(*state, actions, rng.normal(size=episodes))
+            total += costs.mean()
+        return total
+
+
+class DoubleIntegrator(Regulator):
+    """A mass at position x, with speed y and a quadratic cost."""
+
+    action_space, STEPS = Discrete(5), 500
+
+    def move(self, x, y, action, noise):
+        force = action - 2
+        return x * x + 0.1 * force * force, x + 0.1 * y, y + 0.1 * force + 0.05 * noise
+
+    def usual_rule(self, states):
+        return np.round(states @ [-2.8, -2.7]).clip(-2, 2) + 2
+
+
+class Reactor(Regulator):
+    """An excess heat x that grows by 3% a step, and a drifting load y. Past 30, x cannot return."""
+
+    action_space, STEPS = Discrete(7), 300
+
+    def move(self, x, y, action, noise):
+        heat = 0.3 * (action - 3)
+        return abs(x) + 0.2 * abs(heat), 1.03 * x + heat + 0.15 * y, 0.9 * y + 0.43 * noise
+
+    def usual_rule(self, states):
+        return np.round(states @ [-1.03, -0.15] / 0.3).clip(-3, 3) + 3
+
+
 class Disturbed(gym.Wrapper):
     """Changes what the agent sees and is paid, but not which policy is best.
 
@@ -103,3 +165,5 @@ class Disturbed(gym.Wrapper):
 
 gym.register("LostSales-v0", LostSales, max_episode_steps=1000)
 gym.register("Clicks-v0", Clicks)
+for plant in (DoubleIntegrator, Reactor):
+    gym.register(f"{plant.__name__}-v0", plant, max_episode_steps=plant.STEPS)

@@ -95,7 +95,7 @@ def test_probabilities_by_hand(rule, strength, q, expected):
     st.lists(st.tuples(st.floats(-1e6, 1e6), st.booleans()), min_size=1, max_size=8).filter(
         lambda actions: any(legal for _, legal in actions)
     ),
-    st.sampled_from([0.0, 0.123, 0.456, 0.789, 1 - 2**-53]),
+    st.sampled_from([0.0, 0.123, 0.5, 0.789, 1 - 2**-53]),
 )
 def test_every_rule_is_a_distribution_over_legal_actions(rule, strength, actions, uniform):
     q, legal = (np.array(column) for column in zip(*actions, strict=True))

@@ -80,6 +80,8 @@ def test_a_few_runaway_rows_do_not_flatten_an_input_or_move_q(build):
     rows.obs[-1, 2:] = 800, 12_800
     net.calibrate(rows, may_shrink=True)
     before = net.values(rows.obs)
+    net.calibrate(rows, may_shrink=False)
+    assert 1 / net.network.inputs.scales[1, 2] == pytest.approx(200, rel=0.01)
     net.calibrate(rows, may_shrink=True)
     spreads = 1 / net.network.inputs.scales[1].numpy()
     np.testing.assert_allclose(spreads, [10 / 12**0.5, 1 / 4, 8, 12_800 / 4 / 32], rtol=0.01)
@@ -172,6 +174,6 @@ def test_a_dim_image_is_scaled_by_its_codes_also_once_loaded():
     assert valueq.load(run.dir).q.network.inputs.images[0].gain == 1 / 9
 
 
-@pytest.mark.parametrize(("env", "final"), [("Sum-v0", 1), ("Pendulum-v1", 2), ("Together-v0", 2)])
+@pytest.mark.parametrize(("env", "final"), [("Sum-v0", 1), ("Pendulum-v1", 4), ("Together-v0", 2)])
 def test_returns_end_longer_where_the_maximum_is_over_many_like_actions(build, env, final):
     assert build(f"env={env}").learner.final_n_step == final

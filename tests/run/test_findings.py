@@ -72,6 +72,11 @@ def test_each_fault_is_found_and_no_other(words, starts):
     assert len(lines) == len(starts) or "time limit" in lines[-1], lines
 
 
+@pytest.mark.parametrize(("bonus", "advice"), [("none", "bonus=rnd."), ("rnd", "more steps.")])
+def test_a_bonus_is_advised_only_to_a_run_without_one(bonus, advice):
+    assert found(f"env=faulty:Walk {BRIEF} +env.kwargs.cost=0 bonus={bonus}")[0].endswith(advice)
+
+
 def test_diverged_values_are_found():
     lines = found("env=valueq/Baird-v0 algo=linear_q steps=3000")
     assert any(line.startswith("Q is beyond what the rewards allow") for line in lines)

@@ -15,6 +15,7 @@ from valueq.learners.backups import Backup, Greedy
 from valueq.learners.calibration import Calibration
 from valueq.learners.centring import Centre
 from valueq.learners.losses import Loss
+from valueq.learners.runaways import Runaways
 from valueq.learners.starting import Start, adopt
 from valueq.learners.tally import Tally
 from valueq.learners.target_updates import TargetUpdate
@@ -70,6 +71,7 @@ class GradientQ(Learner):
     greedy: QFunction = field(init=False)
     cutter: spans.Cutter = field(init=False)
     centre: Centre = field(init=False)
+    runaways: Runaways = field(init=False)
     calibration: Calibration = field(init=False)
 
     STATE: ClassVar[tuple[str, ...]] = ("nets", "calibration", "tally", "rng", "updates", "lr_now")
@@ -88,6 +90,8 @@ class GradientQ(Learner):
         outputs = online.forward(batch.obs)
         loss, gradient, q, errors, priorities = self.loss(outputs, batch.action, targets, weights)
         self.tally.add(loss, q, errors, self.updates + 1)
+        if self.runaways.reach:
+            self.runaways.fade(gradient, q)
         online.backward(gradient)
         online.apply_gradient(self.lr_now, self.max_grad_norm)
 
@@ -114,7 +118,7 @@ class GradientQ(Learner):
         # A log's later blocks are empty, and leave nothing new to fit the scales to.
         is_new = len(block) or not self.updates
         if self.updates < due and is_new and calibration.is_due():
-            calibration.fit(self.buffer.ring.filled())
+            calibration.fit(self.buffer.ring.filled(), self.buffer.ring)
         while self.updates < due:
             if self.lr_schedule == "linear":
                 self.lr_now = self.lr * (1 - self.updates / self.total_updates)
@@ -151,12 +155,14 @@ class GradientQ(Learner):
         if self.cut_returns and self.actor is self.greedy:
             self.actor = self.cutter
         self.centre = Centre(self.clock, self.centre_rewards)
+        self.runaways = Runaways(self.greedy, self.spaces.actions, self.centre)
         self.read_batch = self.build_reader()
         self.calibration = Calibration(
             self.clock,
             self.reward_sizes,
             self.follow_scales,
             self.centre,
+            self.runaways,
             self.loss,
             self.nets,
             self.bonus,

@@ -14,6 +14,7 @@ from valueq.learners import Learner, Report, require_an_update
 from valueq.learners.calibration import Calibration
 from valueq.learners.centring import Centre
 from valueq.learners.losses import Loss, require_plain
+from valueq.learners.runaways import Runaways
 from valueq.learners.starting import Start, adopt
 from valueq.learners.tally import Tally
 from valueq.machine import require_memory
@@ -83,6 +84,8 @@ class ParallelQ(Learner):
                 )
                 self.updates += 1
                 self.tally.add(loss, q, errors, self.updates)
+                if self.runaways.reach:
+                    self.runaways.fade(gradient, q)
                 self.online.backward(gradient)
                 self.online.apply_gradient(lr, self.max_grad_norm)
 
@@ -115,11 +118,13 @@ class ParallelQ(Learner):
         require_memory(_PERIOD, room, record_type(self.spaces).itemsize)
         self.online = self.net.build(self.loss.readout)
         self.centre = Centre(self.clock, self.centre_rewards)
+        self.runaways = Runaways(self.online.noiseless(), self.spaces.actions, self.centre)
         self.calibration = Calibration(
             self.clock,
             self.reward_sizes,
             self.follow_scales,
             self.centre,
+            self.runaways,
             self.loss,
             [self.online],
             self.bonus,

@@ -28,13 +28,13 @@ LATE, FEWEST_STEPS, MOST_NAMES = 0.8, 1000, 5
 class Findings:
     """`score` is the final evaluation, and `curves` has rows of (step, value) by tag. `best` opens
     the best-evaluated policy. A run with no environment has neither a score nor an evaluator.
-    Q `is_inflated` where a bonus or an earlier policy's values are part of it."""
+    `extras` names those of "bonus" and "init" that add their values to Q."""
 
     spaces: Spaces
     q: QFunction
     gamma: float
     steps: int
-    is_inflated: bool
+    extras: set[str]
     ranges: Ranges
     curves: dict[str, Array]
     evaluator: Evaluator | None
@@ -71,7 +71,7 @@ class Findings:
 
     @property
     def further(self) -> str:
-        return "more steps" if self.is_inflated else "bonus=rnd"
+        return "more steps" if "bonus" in self.extras else "bonus=rnd"
 
     def _no_reward(self) -> Iterator[str]:
         if not self.ranges.rewards.any():
@@ -107,7 +107,7 @@ class Findings:
         steps = self.spaces.observations.horizon or (steps if self.gamma < 1 else self.steps)
         low, high = np.sort([*self.ranges.rewards, 0.0])[[0, -1]] * steps
         # Where there is no reward, Q is a network's first guess.
-        slack = (100 if self.is_inflated else 0.25) * (high - low) or 100 * steps
+        slack = (100 if self.extras else 0.25) * (high - low) or 100 * steps
         if not low - slack <= value <= high + slack:
             yield (
                 f"Q is beyond what the rewards allow: its mean is {value:.3g}, and they add up to "

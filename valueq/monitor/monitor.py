@@ -49,7 +49,7 @@ class Monitor:
     truth: GroundTruth | None
     trackers: list[Tracker]
     gamma: float
-    is_inflated: bool
+    extras: set[str]
 
     STATE = ("discovery", "truth", "ranges")
 
@@ -141,7 +141,7 @@ class Monitor:
             q,
             self.gamma,
             self.clock.step,
-            self.is_inflated,
+            self.extras,
             self.ranges,
             read_curves(folder, ("eval/return", "train/q_mean")),
             self.evaluator,

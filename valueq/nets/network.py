@@ -50,7 +50,8 @@ class Network(nn.Module):
             return
         columns = observations.columns(obs)
         means, spreads, has_range = scaling.input_scales(columns, observations)
-        if inputs.fitted and may_shrink:
+        may_shrink = may_shrink and bool(inputs.fitted)
+        if may_shrink:
             spreads = scaling.without_tails(columns, spreads)
         centre, spread = (torch.from_numpy(each).to(inputs.scales) for each in (means, spreads))
         old_centre, old_gain = inputs.scales.clone()
@@ -78,3 +79,12 @@ class Network(nn.Module):
                 weights.mul_(present / unit)
             self.unit.fill_(unit)
             self.unit_fitted.fill_(1)
+
+    def scale_down(self, rewards: Array, least: float) -> None:
+        """Shrinks the unit as `fit_unit` would, but lets the values shrink with it.
+
+        The policy stays, and the errors that were made at the old scale are forgotten.
+        """
+        present = float(self.unit)
+        if self.unit_fitted and (unit := scaling.value_unit(rewards, least, present, True)):
+            self.unit.fill_(min(unit, present))

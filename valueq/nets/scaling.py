@@ -33,12 +33,14 @@ def without_tails(obs: Array, spread: Array) -> Array:
     return np.where(high > low, np.clip(high - low, spread / MOST_NARROWED, spread), spread)
 
 
-def value_unit(rewards: Array, least: float, present: float, may_shrink: bool) -> float | None:
-    """Returns the size of the rewards, where that should replace the `present` unit (0 if none).
+def reward_size(rewards: Array) -> float:
+    """Returns the root mean square, which for a rare reward would be far too small by itself."""
+    return max(float(np.sqrt(np.mean(np.square(rewards)))), float(np.abs(rewards).max()) / RARE)
 
-    That is their root mean square, which for a rare reward would be far too small by itself.
-    """
-    size = max(float(np.sqrt(np.mean(np.square(rewards)))), np.abs(rewards).max() / RARE, least)
+
+def value_unit(rewards: Array, least: float, present: float, may_shrink: bool) -> float | None:
+    """Returns the size of the rewards, where that should replace the `present` unit (0 if none)."""
+    size = max(reward_size(rewards), least)
     has_shrunk = may_shrink and 0 < size < present / OUTGROWN_UNIT
     return size if size > OUTGROWN_UNIT * present or has_shrunk else None
 

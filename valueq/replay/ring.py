@@ -51,6 +51,12 @@ class Ring:
         """Returns the stored transitions, by slot."""
         return self.stored[: len(self)]
 
+    def newest(self, steps: int) -> Transitions:
+        """Returns an even sample of the last `steps` that were added."""
+        steps = min(steps, len(self))
+        numbers = np.arange(self.added - steps, self.added, math.ceil(steps / CALIBRATION_SAMPLES))
+        return self.batch(numbers % self.capacity)
+
     def add(self, block: Transitions) -> None:
         _write(self.stored.bytes, self.following, self.open_steps, self.added, block.bytes,
                block.env_index, block.ended)  # fmt: skip

@@ -118,7 +118,7 @@ class Parts:
             truth,
             checks,
             self.gamma,
-            "bonus" in sections or "init" in config,
+            ({"bonus"} & sections.keys()) | ({"init"} & config.keys()),
         )
 
     def _open_environment(

@@ -30,7 +30,7 @@ MOST_TRANSITIONS, MOST_REPLAY_BYTES = 200_000, 4e9
 FULL_RUN, SHORTEST_WAIT, LONGEST_WAIT = 500_000, 2, 8
 # An image whose first frames stay this far within its bounds holds codes or counts, and not light.
 DIM = 8
-FEW_OUTPUTS = 16
+FEW_OUTPUTS, CONTROL_STEPS = 16, 4
 GENTLE = 0.25  # The share of the usual learning rate, for a run that starts from a policy.
 DECAY, DECAY_TIMES_ROWS, MOST_DECAY, SHORT_EPISODE = 0.06, 20_000, 20.0, 5
 # An action is ruled out if, at its chance, a log would hold it fewer times than this.
@@ -74,9 +74,11 @@ def _train_every(steps: int) -> int:
 
 def _final_n_step(spaces: Spaces) -> int:
     """One-step targets have the least noise. But the maximum over many like actions is too high,
-    and that error, added on every step, can make the values run away."""
-    is_many = np.diff(spaces.actions.heads).max() > FEW_OUTPUTS or spaces.actions.components.levels
-    return 2 if is_many else 1
+    and that error, added on every step, can make the values run away. Continuous control has
+    little noise, and each of its brief steps changes little."""
+    if spaces.actions.components.levels:
+        return CONTROL_STEPS
+    return 2 if np.diff(spaces.actions.heads).max() > FEW_OUTPUTS else 1
 
 
 def _weight_decay(log: Log | None) -> float:

@@ -54,6 +54,7 @@ def test_the_examples_run(cli, page):
     assert list(Path().rglob("result.json"))
 
 
+@pytest.mark.slow
 def test_the_inventory_beats_its_rule_on_the_page_and_in_the_notebook(cli):
     import nbclient
     import nbformat

@@ -83,6 +83,7 @@ def test_a_ray_of_its_own_stays_on_loopback(monkeypatch, address, expected):
     assert os.environ.get("RAY_USAGE_STATS_ENABLED") == (None if address else "0")
 
 
+@pytest.mark.slow
 def test_submitit_runs_a_sweep_and_resumes_what_is_missing(start):
     process = start(*SWEEP, "hydra/launcher=submitit_local")
     err = process.communicate()[1]

@@ -60,8 +60,8 @@ def test_a_far_row_fades_by_its_value_and_not_by_its_error():
 def test_the_newest_steps_are_found_across_the_rings_end():
     ring = Ring(SPACES, 10)
     ring.add(steps(range(13), range(13)))
-    assert ring.newest(5).reward.tolist() == [8, 9, 10, 11, 12]
-    assert ring.newest(50).reward.tolist() == list(range(3, 13))
+    assert ring.newest(5, rows=3).reward.tolist() == [8, 10, 12]
+    assert ring.newest(50, rows=50).reward.tolist() == list(range(3, 13))
 
 
 class Heap(gym.Env):

@@ -18,6 +18,8 @@ from valueq.transitions import Transitions
 FITS_PER_RUN = 20
 # After this share of a run, there is too little time left to learn values that were scaled down.
 LATE = 0.75
+# A few rows show whether any have run away, but scales fitted to so few miss the usual extremes.
+WATCHED_ROWS, FITTED_ROWS = 1000, 25_000
 
 
 @dataclass
@@ -62,7 +64,8 @@ class Calibration:
         least_reward, step = self.bonus.size() if self.bonus else 0.0, self.clock.step
         period, usual = self.clock.steps // FITS_PER_RUN, experience
         if self.follows and self.has_begun:
-            newest = ring.newest(max(period, 1)) if ring else experience
+            rows = FITTED_ROWS if self.runaways.reach else WATCHED_ROWS
+            newest = ring.newest(max(period, 1), rows) if ring else experience
             usual = self.runaways.usual(experience, newest, least_reward)
         centred = self.centre.fit(usual)
         for net in self.nets:

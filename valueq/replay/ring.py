@@ -12,7 +12,7 @@ from valueq.spaces import Spaces
 from valueq.transitions import Transitions, record_type
 
 NONE = -1
-CALIBRATION_SAMPLES = 1000
+CALIBRATION_SAMPLES, SAMPLE_BYTES = 1000, 2**26
 
 
 class Ring:
@@ -51,10 +51,11 @@ class Ring:
         """Returns the stored transitions, by slot."""
         return self.stored[: len(self)]
 
-    def newest(self, steps: int) -> Transitions:
-        """Returns an even sample of the last `steps` that were added."""
+    def newest(self, steps: int, rows: int) -> Transitions:
+        """Returns an even sample of the last `steps` that were added, of at most `rows`."""
         steps = min(steps, len(self))
-        numbers = np.arange(self.added - steps, self.added, math.ceil(steps / CALIBRATION_SAMPLES))
+        rows = min(rows, math.ceil(SAMPLE_BYTES / record_type(self.spaces).itemsize))
+        numbers = np.arange(self.added - steps, self.added, math.ceil(steps / rows))
         return self.batch(numbers % self.capacity)
 
     def add(self, block: Transitions) -> None:

@@ -26,10 +26,12 @@ def microseconds(env: str, network: str, updates: int, device: str) -> float:
 
 
 def print_table(rounds: int) -> None:
-    pong = same_work("pong-gpu", "SB3")
-    ours, theirs = (median(side() for _ in range(rounds)) for side in (pong.ours, pong.theirs))
-    print(f"pong: {ours:.3g} s, SB3 {theirs:.3g} s, {theirs / ours:.2f}x\n")
-    print("| Network | CPU | GPU | Ratio |\n|---|--:|--:|--:|")
+    one, eight = (same_work("pong-gpu", "SB3", f"env.num_envs={copies}") for copies in (1, 8))
+    theirs = median(one.theirs() for _ in range(rounds))
+    for name, row in {"one copy": one, "eight copies": eight}.items():
+        ours = median(row.ours() for _ in range(rounds))
+        print(f"pong, {name}: {ours:.3g} s, SB3 {theirs:.3g} s, {theirs / ours:.2f}x", flush=True)
+    print("\n| Network | CPU | GPU | Ratio |\n|---|--:|--:|--:|")
     for device in ("cpu", "cuda"):  # The first run loads the libraries.
         microseconds("MinAtar/Breakout-v0", "net.hidden=auto", 20, device)
     for name, work in NETWORKS.items():

@@ -8,12 +8,14 @@ import torch
 from shop_logs import shop, write
 
 import valueq
+from valueq.nets.engines.cuda import CudaEngine
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 STACK = "env.wrappers=[{_target_:gymnasium.wrappers.FrameStackObservation,stack_size:3}]"
 # Random actions give both devices the same data, and tanh has no corner for rounding to cross.
 SAME_DATA = "tuned=none explore=epsilon_greedy explore.start=1 explore.final=1 net.activation=tanh"
+SAME_DATA += " engine=torch"  # The fast engine draws other noise from a seed.
 REPLAY = f"{SAME_DATA} steps=300 algo.warmup=200"
 FILM = f"env=Film-v0 {STACK}"
 
@@ -51,9 +53,9 @@ def _in_full_precision(monkeypatch):
 )
 def test_the_gpu_learns_what_the_cpu_does(trained, words):
     gpu, cpu = (trained(f"{words} device={device}") for device in ("cuda", "cpu"))
-    online = getattr(gpu.learner, "networks", [gpu.learner])[0].online.noiseless()
-    assert online.weights.is_cuda
-    assert online.uses_graphs
+    engine = gpu.named["net"]._engines[0]
+    assert type(engine) is CudaEngine
+    assert engine.uses_graphs
     ours, wanted = (each.learner.estimate().values(cpu.played.obs.copy()) for each in (gpu, cpu))
     np.testing.assert_allclose(ours, wanted, atol=0.01 * np.abs(wanted).max())
 

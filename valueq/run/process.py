@@ -59,12 +59,16 @@ def deferred_signals(*others: int) -> Iterator[list[int]]:
 def compute_threads(count: int, has_network: bool = False) -> Iterator[None]:
     """Limits torch and BLAS to `count` threads.
 
-    Beside a network BLAS gets one, because its threads would compete with torch's.
+    Beside a network BLAS gets one, because its threads would compete with torch's. On a GPU,
+    convolutions add in a fixed order, so that a seed gives the same run every time.
     """
     with ExitStack() as restore:
         if torch := sys.modules.get("torch"):
             restore.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(count)
+            cudnn = torch.backends.cudnn
+            restore.callback(setattr, cudnn, "deterministic", cudnn.deterministic)
+            cudnn.deterministic = True
         restore.enter_context(threadpool_limits(1 if has_network else count, user_api="blas"))
         yield
 

@@ -100,6 +100,8 @@ def capture_inference(function: Pass, inputs: Parts) -> Pass:
 
 def capture_training(network: Any, inputs: Parts) -> Pass:
     """Returns the network, less its unit, as a forward and a backward CUDA graph."""
+    # A capture runs on a stream of its own, to which the weights' gradients then stay tied.
+    torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
     with torch.cuda.stream(torch.cuda.current_stream()):
         graphed: Any = torch.cuda.make_graphed_callables(_Unscaled(network), inputs)
     return graphed

@@ -234,7 +234,7 @@ def finished(sweep):
 
 
 @pytest.mark.parametrize("victim", ["worker", "sweep"])
-@pytest.mark.slow(every=2)
+@pytest.mark.slow
 def test_a_broken_sweep_completes_only_what_is_missing(start, cli, victim):
     import psutil
 

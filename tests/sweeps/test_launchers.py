@@ -49,7 +49,7 @@ sys.exit(status)
 
 
 @pytest.mark.parametrize("around", [[], ["-c", WITH_A_CLUSTER]], ids=["its own", "a cluster"])
-@pytest.mark.slow(every=2)
+@pytest.mark.slow
 def test_a_job_on_ray_gets_the_result_it_would_get_alone(around):
     if not shutil.which("unshare") or subprocess.run([*LOOPBACK_ONLY, "true"]).returncode:
         pytest.skip("needs a network namespace with loopback only")

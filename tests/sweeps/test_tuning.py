@@ -68,7 +68,7 @@ def test_poor_and_broken_trials_are_dropped_before_their_other_seeds(cli):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-@pytest.mark.slow(every=2)
+@pytest.mark.slow
 def test_a_stopped_search_goes_on_without_repeating_a_run(start, cli, stop):
     process = start("tune", *TABLE.split(), "trials=40", "seeds=2", "confirm=1", "-j", "1")
     for _ in range(2):

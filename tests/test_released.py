@@ -86,6 +86,7 @@ def test_an_edited_run_is_refused(cli, stored):
     assert "buffer.capacity was 200 and is now 5000" in err
 
 
+@pytest.mark.slow
 def test_every_run_is_in_a_report(cli, archive):
     status, out, _ = cli("report", archive / "runs", "out=report")
     assert (status, "Left out" in out) == (0, False)

@@ -110,6 +110,7 @@ def test_list_and_help_name_every_option(cli):
     assert "valueq train -m" in cli("train", "--help")[1]
 
 
+@pytest.mark.slow
 def test_an_own_environment_in_the_working_directory_with_plain_output(start):
     Path("mine.py").write_text("import gymnasium\ngymnasium.register('Mine-v0', 'probes:Counter')")
     process = start("train", "env=mine:Mine-v0", *SHORT, "hydra.run.dir=my run (1), é")
@@ -120,6 +121,7 @@ def test_an_own_environment_in_the_working_directory_with_plain_output(start):
     assert "tensorboard --logdir 'my run (1), é'" in out
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar(start, monkeypatch):
     reader, terminal = pty.openpty()
     process = start("train", *SHORT, stdout=terminal)

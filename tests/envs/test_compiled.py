@@ -125,6 +125,7 @@ def test_a_step_of_its_own_is_not_skipped():
     assert count(Taxed, "steps=3000").result["eval"]["mean"] == 10
 
 
+@pytest.mark.slow
 def test_it_is_compiled_again_only_if_a_value_that_it_reads_has_changed(monkeypatch):
     def paid(prize):
         monkeypatch.setattr(compiled_envs, "PRIZE", prize)

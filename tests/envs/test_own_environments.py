@@ -143,6 +143,7 @@ def test_masks_are_honoured_wherever_they_are(env, words):
     assert train(env, words).result["eval"]["mean"] == 5 * 0.5
 
 
+@pytest.mark.slow
 def test_a_mask_in_the_observation_holds_in_python_and_in_onnx(cli):
     policy = valueq.load(train("MaskInObservation").dir)
     assert cli("export", "run", "run.onnx")[0] == 0
@@ -250,6 +251,7 @@ def test_composite_actions_are_learned_and_come_back_in_their_own_form(kind):
     assert quirks.plain_loop(quirks.Composite(kind), valueq.load(run.dir), 3, 0) == 5
 
 
+@pytest.mark.slow
 def test_onnx_signals_a_row_that_has_no_answer_and_loads_in_silence(capfd):
     train("Composite", "+env.kwargs.kind=0 algo=lsvi algo.horizon=5 algo.train_every=200")
     export(valueq.load("run"), Path("run.onnx"))
@@ -389,6 +391,7 @@ if __name__ == "__main__":
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="hangs in the C library's sleep")
+@pytest.mark.slow
 def test_a_spawned_worker_knows_an_id_from_run_time_and_dies_with_its_parent():
     Path("script.py").write_text(HANGING)
     environment = os.environ | {"PYTHONPATH": str(Path(quirks.__file__).parent)}

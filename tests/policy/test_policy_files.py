@@ -70,6 +70,7 @@ def exported(spaces, q):
     return onnxruntime.InferenceSession("q.onnx")
 
 
+@pytest.mark.slow
 def test_a_users_features_and_q_function_export():
     phi = own_parts.Fourier(BOX, order=1)
     q = own_parts.Pessimist(LinearQ(phi, np.ones((4, 2))), linear(features.Identity(BOX)))

@@ -245,6 +245,7 @@ def test_the_other_axes_and_smoothing():
     assert along(Options(x="seconds", smooth=0.5)).tolist() == [[0.5, 4], [2.5, (1 + 4 / 2) / 1.5]]
 
 
+@pytest.mark.slow
 def test_scores_are_normalised_across_environments(cli):
     for env, random, scores in (("FrozenLake-v1", 1, (3, 5)), ("CliffWalking-v1", -10, (-2, -8))):
         for power, score in zip((0.5, 1), scores, strict=True):

@@ -135,7 +135,7 @@ def test_curves_go_on_without_stale_points_after_a_kill(monkeypatch):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-@pytest.mark.slow(every=2)
+@pytest.mark.slow
 def test_a_killed_process_resumes(start, cli, number):
     words = f"algo=q_learning env=Taxi-v4 {BRIEF} steps=60000 checkpoint.every=500".split()
     process = start("train", *words, "hydra.run.dir=run")

@@ -171,6 +171,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 """
 
 
+@pytest.mark.slow
 def test_a_forked_child_can_train():
     printed = subprocess.check_output([sys.executable, "-c", FORKED], text=True, timeout=300)
     assert list(map(float, printed.split())) == pytest.approx([0.542026] * 2, abs=1e-6)

@@ -53,6 +53,7 @@ def test_another_kind_is_taught_it(monkeypatch, algo):
     assert first_score(train(f"init={old.dir} algo={algo} steps=500")) == -13
 
 
+@pytest.mark.slow
 def test_a_policy_from_a_log_goes_online(cli, monkeypatch):
     monkeypatch.setattr(starting, "UPDATES", 500)
     cli(

@@ -148,6 +148,7 @@ def test_a_vector_form_that_ignores_the_time_limit_is_stopped(trained):
         trained(f"{CORRIDORS}none env.max_episode_steps=3")
 
 
+@pytest.mark.slow
 def test_atari_in_ale_pys_vector_form_is_the_wrapped_game(build):
     words = "env=ALE/SpaceInvaders-v5 algo=pqn env.num_envs=2 env.max_episode_steps=900 "
     words += "env.kwargs.repeat_action_probability=0 env.clip_rewards=false"

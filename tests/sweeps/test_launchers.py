@@ -111,6 +111,7 @@ hydra:
 SIGNALLED = "algo=q_learning +env._target_=process_probes.Signalling steps=400 eval.episodes=1"
 
 
+@pytest.mark.slow
 def test_a_launcher_in_a_file_is_used_and_requeues_a_job_after_its_checkpoint(start):
     Path("conf/site").mkdir(parents=True)
     Path("conf/site/cluster.yaml").write_text(CLUSTER_FILE)

@@ -38,6 +38,7 @@ def test_each_job_gets_a_named_folder_and_the_result_it_would_get_alone(cli):
     assert swept.q.weights.equal(single.q.weights)
 
 
+@pytest.mark.slow
 def test_jobs_that_fail_are_named_and_the_rest_finish(cli):
     status, _, err = cli("train", "-m", "env=Nowhere-v1,probes:Counter-v0", "algo=dqn,no", *SHORT)
     assert status == 1

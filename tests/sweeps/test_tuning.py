@@ -47,6 +47,7 @@ def test_the_winner_is_confirmed_on_fresh_seeds_and_its_preset_repeats_it(cli):
     assert config_of(Path("again")) == config_of(confirmed[0])
 
 
+@pytest.mark.slow
 def test_a_preset_carries_the_preset_that_it_began_from(cli):
     words = "buffer=prioritized steps=300 algo.warmup=200 eval.episodes=1 hydra.sweep.dir=search"
     status, out, err = cli("tune", *words.split(), "trials=1", "seeds=1", "confirm=1", "-j", "1")

@@ -7,19 +7,18 @@ defaults:
 
 steps: 500_000
 env:
-  num_envs: 128
+  num_envs: 64
 
 algo:
   _target_: valueq.ParallelQ
   gamma: 0.99
-  trace_decay: 0.9 # lambda
-  final_trace_decay: 0.2 # if lower, lambda falls to this over the first 80% of the run
-  lr: 1.0e-3
+  trace_decay: 0.65 # lambda
+  lr: 7.0e-4
   lr_schedule: linear
   max_grad_norm: null
-  rollout_length: 16
-  epochs: 8
-  batch_size: 128
+  rollout_length: 32
+  epochs: 4
+  batch_size: 64
   centre_rewards: ${if_equal:${oc.select:net._target_},valueq.Neural,true,false}
   follow_scales: true
 

@@ -101,15 +101,6 @@ def test_the_number_of_steps_falls_geometrically_and_then_stays():
     assert [n_step() for _ in range(6)] == [16, 8, 4, 2, 1, 1]
 
 
-@pytest.mark.parametrize(
-    ("final", "wanted"), [(0.1, [0.9, 0.5, 0.1]), ("null", [0.9] * 3), (1, [0.9] * 3)]
-)
-def test_lambda_falls_only_to_a_lower_final_one(build, final, wanted):
-    parts = build(f"algo=pqn tuned=none steps=10000 algo.final_trace_decay={final}")
-    for parts.clock.step, decay in zip((0, 4000, 9000), wanted, strict=True):
-        assert parts.learner.decay_now() == pytest.approx(decay)
-
-
 @given(st.integers(0, 2**32 - 1), st.integers(1, 3), st.sampled_from([Actions, FactoredActions]))
 def test_a_return_stops_before_the_first_action_that_is_not_greedy(seed, copies, kind):
     rng, count, capacity = np.random.default_rng(seed), 20 * copies, 8 * copies

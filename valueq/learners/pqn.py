@@ -15,7 +15,6 @@ from valueq.learners.calibration import Calibration
 from valueq.learners.centring import Centre
 from valueq.learners.losses import Loss, require_plain
 from valueq.learners.runaways import Runaways
-from valueq.learners.spans import ANNEALED
 from valueq.learners.starting import Start, adopt
 from valueq.learners.tally import Tally
 from valueq.machine import require_memory
@@ -53,7 +52,6 @@ class ParallelQ(Learner):
     lr: Positive
     lr_schedule: Literal["constant", "linear"]
     max_grad_norm: Positive | None
-    final_trace_decay: Share | None = None
     centre_rewards: bool = False
     follow_scales: bool = False
     filled: int = field(default=0, init=False)
@@ -73,7 +71,7 @@ class ParallelQ(Learner):
         next_q = in_batches(self.online, rollout.next_obs, len(self.batch))
         one_step = self.loss.targets(rewards, rollout.discount, next_q, next_q, rollout.next_legal)
         targets = lambda_targets(
-            one_step, rewards, rollout.discount, rollout.ended, rollout.env_index, self.decay_now()
+            one_step, rewards, rollout.discount, rollout.ended, rollout.env_index, self.trace_decay
         )
         batch, weights, lr = self.batch, np.ones(len(self.batch)), self.learning_rate()
         whole_batches = len(rollout) - len(rollout) % len(batch)
@@ -142,14 +140,6 @@ class ParallelQ(Learner):
 
     def steps_wanted(self) -> int:
         return self.period - self.filled
-
-    def decay_now(self) -> float:
-        """Returns lambda. Long returns carry a reward back quickly, and short ones leave out the
-        cost of random actions."""
-        first, final = self.trace_decay, self.final_trace_decay
-        if final is None or final >= first:
-            return first
-        return first + (final - first) * min(self.clock.step / self.clock.steps / ANNEALED, 1)
 
     def learning_rate(self) -> float:
         share_left = 1 - min(self.learned_from / self.clock.steps, 1)

@@ -10,7 +10,7 @@ from valueq.qfunctions import QFunction
 from valueq.replay.ring import Ring
 from valueq.transitions import Transitions
 
-# The share of a run over which returns grow shorter.
+# The share of a run over which the number of steps falls.
 ANNEALED = 0.8
 
 

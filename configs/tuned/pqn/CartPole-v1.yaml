@@ -1,11 +1,10 @@
 # @package _global_
-env:
-  num_envs: 64
 algo:
   gamma: 0.995
-  final_trace_decay: null
-  rollout_length: 32
+  trace_decay: 0.9
+  lr: 1.0e-3
   epochs: 3
+  batch_size: 128
   centre_rewards: false
   follow_scales: false
 net:

@@ -3,11 +3,8 @@ steps: 3_000_000
 env:
   num_envs: 32
 algo:
-  trace_decay: 0.65
-  final_trace_decay: null
-  rollout_length: 32
+  lr: 1.0e-3
   epochs: 2
-  batch_size: 64
   centre_rewards: false
   follow_scales: false
 net:

@@ -20,6 +20,7 @@ from valueq.policy.export import export
 from valueq.qfunctions import features
 from valueq.qfunctions.blend import Blend
 from valueq.qfunctions.linear import LinearQ
+from valueq.qfunctions.stretched import Stretch, Stretched
 from valueq.qfunctions.table import Table
 from valueq.spaces import Spaces
 
@@ -40,6 +41,7 @@ BUILT_IN = {
     "network": lambda: (BOX, network()),
     "pixels": lambda: (PIXELS, network(PIXELS)),
     "blend": lambda: (BOX, Blend([(0.5, network()), (0.5, network(seed=1))])),
+    "stretched": lambda: (BOX, Stretched(network(), Stretch(1.0, 0.5))),
     "linear": lambda: (BOX, linear(features.Fourier(BOX))),
     "table": lambda: (BOX, Table(features.OneHot(BOX, 3), np.ones((9, 2)))),
 }
@@ -49,6 +51,7 @@ OWN = {
     "dictionary": lambda: own_parts.ByDictionary(BOX),
     "torch": lambda: own_parts.InTorch(BOX),
     "around built-in ones": lambda: own_parts.Pessimist(network(), linear(features.Tile(BOX))),
+    "around a stretch": lambda: own_parts.Pessimist(network(), BUILT_IN["stretched"]()[1]),
     "within a blend": lambda: Blend([(1.0, network()), (2.0, own_parts.InTorch(BOX))]),
 }
 

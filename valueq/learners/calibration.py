@@ -1,6 +1,7 @@
 """Keeping a learner's networks and loss fitted to the units of the observations and rewards."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from valueq.clock import Clock
 from valueq.errors import UsageError
@@ -56,28 +57,48 @@ class Calibration:
         """Whether the networks have scales, and with them something to keep."""
         return self.next_step > 0
 
+    @property
+    def period(self) -> int:
+        return max(self.clock.steps // FITS_PER_RUN, 1)
+
     def is_due(self) -> bool:
         return self.clock.step >= self.next_step or self.reward_sizes.records.item() > self.records
 
     def fit(self, experience: Transitions, ring: Ring | None = None) -> None:
         """Takes the `ring` that the experience is from, unless all of it is new."""
-        least_reward, step = self.bonus.size() if self.bonus else 0.0, self.clock.step
-        period, usual = self.clock.steps // FITS_PER_RUN, experience
-        if self.follows and self.has_begun:
-            rows = FITTED_ROWS if self.runaways.reach else WATCHED_ROWS
-            newest = ring.newest(max(period, 1), rows) if ring else experience
-            usual = self.runaways.usual(experience, newest, least_reward)
-        centred = self.centre.fit(usual)
+        bonus, step = self.bonus.size() if self.bonus else 0.0, self.clock.step
+        usual = self._usual(experience, ring, bonus) if self.follows and self.has_begun else None
+        centred, least_reward = self.centre.fit(usual or experience), max(bonus, self.runaways.size)
+        if usual and step < LATE * self.clock.steps:
+            self._scale_down(centred, least_reward)
         for net in self.nets:
-            network = getattr(net.noiseless(), "network", None) if self.runaways.reach else None
-            if network and step < LATE * self.clock.steps:
-                network.scale_down(centred.reward, least_reward)
             net.calibrate(centred, least_reward, self.follows)
         trained = self.nets if self.has_begun else []
-        self.loss.calibrate(self.reward_sizes, least_reward, trained, experience.obs)
+        self.loss.calibrate(self.reward_sizes, bonus, trained, experience.obs)
         if self.model:
             self.model.calibrate(experience)
         if step >= self.next_step:
-            longest = period if self.follows or self.centre.is_on else step
+            longest = self.period if self.follows or self.centre.is_on else step
             self.next_step = step + min(step, longest)
         self.records = self.reward_sizes.records.item()
+
+    def _usual(
+        self, experience: Transitions, ring: Ring | None, least: float
+    ) -> Transitions | None:
+        """Returns the newest steps without those that ran away, or None if none have."""
+
+        def newest(rows: int) -> Transitions:
+            return ring.newest(self.period, rows) if ring else experience
+
+        runaways = self.runaways
+        if not runaways.reach:
+            runaways.watch(experience, newest(WATCHED_ROWS), least)
+        return runaways.follow(newest(FITTED_ROWS), least) if runaways.reach else None
+
+    def _scale_down(self, usual: Transitions, least_reward: float) -> None:
+        """Lets the values shrink to the usual rewards' size, if the networks have a unit."""
+        networks: list[Any] = [getattr(net.noiseless(), "network", None) for net in self.nets]
+        if all(network and network.unit_fitted for network in networks):
+            for network in networks:
+                network.scale_down(usual.reward, least_reward)
+            self.runaways.fit_stretch(usual, float(networks[0].unit))

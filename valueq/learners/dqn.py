@@ -90,8 +90,6 @@ class GradientQ(Learner):
         outputs = online.forward(batch.obs)
         loss, gradient, q, errors, priorities = self.loss(outputs, batch.action, targets, weights)
         self.tally.add(loss, q, errors, self.updates + 1)
-        if self.runaways.reach:
-            self.runaways.fade(gradient, q)
         online.backward(gradient)
         online.apply_gradient(self.lr_now, self.max_grad_norm)
 
@@ -119,11 +117,12 @@ class GradientQ(Learner):
         is_new = len(block) or not self.updates
         if self.updates < due and is_new and calibration.is_due():
             calibration.fit(self.buffer.ring.filled(), self.buffer.ring)
+        runaways, is_stretched = self.runaways, self.runaways.stretch.reach
         while self.updates < due:
             if self.lr_schedule == "linear":
                 self.lr_now = self.lr * (1 - self.updates / self.total_updates)
             for networks in self.networks:
-                self.update(*networks)
+                self.update(*(map(runaways.stretched, networks) if is_stretched else networks))
             self.updates += 1
 
     def steps_wanted(self) -> int:
@@ -204,7 +203,7 @@ class GradientQ(Learner):
         return self.online.noiseless()
 
     def estimate(self) -> QFunction:
-        return self.centre.restored(self.greedy)
+        return self.centre.restored(self.runaways.restored(self.greedy))
 
     def report(self) -> Report:
         report = self.tally.report(self.centre.offset) | {"train/lr": self.lr_now}

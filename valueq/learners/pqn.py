@@ -68,7 +68,8 @@ class ParallelQ(Learner):
         """Regresses Q onto the lambda-returns of one rollout, a batch at a time."""
         rewards = rollout.reward + (self.bonus.rewards(rollout) if self.bonus else 0)
         self.centre.subtract(rewards, rollout.discount)
-        next_q = in_batches(self.online, rollout.next_obs, len(self.batch))
+        online = self.runaways.stretched(self.online)
+        next_q = in_batches(online, rollout.next_obs, len(self.batch))
         one_step = self.loss.targets(rewards, rollout.discount, next_q, next_q, rollout.next_legal)
         targets = lambda_targets(
             one_step, rewards, rollout.discount, rollout.ended, rollout.env_index, self.trace_decay
@@ -78,16 +79,14 @@ class ParallelQ(Learner):
         for _ in range(self.epochs):
             for rows in self.rng.permutation(len(rollout))[:whole_batches].reshape(-1, len(batch)):
                 rollout.bytes.take(rows, 0, batch.bytes, "clip")
-                outputs = self.online.forward(batch.obs)
+                outputs = online.forward(batch.obs)
                 loss, gradient, q, errors, _ = self.loss(
                     outputs, batch.action, targets[rows], weights
                 )
                 self.updates += 1
                 self.tally.add(loss, q, errors, self.updates)
-                if self.runaways.reach:
-                    self.runaways.fade(gradient, q)
-                self.online.backward(gradient)
-                self.online.apply_gradient(lr, self.max_grad_norm)
+                online.backward(gradient)
+                online.apply_gradient(lr, self.max_grad_norm)
 
     def learn(self, block: Transitions) -> None:
         self.rollout.bytes[self.filled : self.filled + len(block)] = block.bytes
@@ -146,7 +145,7 @@ class ParallelQ(Learner):
         return self.lr if self.lr_schedule == "constant" else self.lr * share_left
 
     def estimate(self) -> QFunction:
-        return self.centre.restored(self.online.noiseless())
+        return self.centre.restored(self.runaways.restored(self.online.noiseless()))
 
     def report(self) -> Report:
         report = self.tally.report(self.centre.offset)

@@ -36,8 +36,6 @@ class ResidualQ(GradientQ):
         here, there = both[: len(slots)], both[len(slots) :]
         loss, gradient, q, errors, priorities = self.loss(here, batch.action, targets, weights)
         self.tally.add(loss, q, errors, self.updates + 1)
-        if self.runaways.reach:
-            self.runaways.fade(gradient, q)
         heads = self.spaces.actions.heads
         next_gradient = through_targets(gradient, batch.discount, there, batch.next_legal, heads)
         online.backward(np.concatenate([gradient, next_gradient]))

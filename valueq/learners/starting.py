@@ -1,7 +1,7 @@
 """Making a new network act as an earlier policy does."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from valueq.compiled import Array
 from valueq.learners.calibration import Calibration
 from valueq.qfunctions import QFunction, in_batches
 from valueq.qfunctions.blend import Blend
+from valueq.qfunctions.stretched import Stretch, Stretched
 from valueq.spaces import Actions
 from valueq.transitions import Transitions
 
@@ -44,11 +45,13 @@ def _copy(q: Any, net: Any, calibration: Calibration) -> bool:
     offset = 0.0
     if type(q) is Blend and [share for share, _ in q.terms] == [1]:
         q, offset = q.terms[0][1], q.offset
-    centre = calibration.centre
+    q, stretch = (q.q, q.stretch) if type(q) is Stretched else (q, Stretch())
+    centre, runaways = calibration.centre, calibration.runaways
     if (offset and not centre.is_on) or not getattr(net, "take_weights", lambda _: False)(q):
         return False
     # Values that were learned without centring must stay so, or all would have to move at once.
     centre.offset, centre.is_on = offset, bool(offset)
+    runaways.stretch, runaways.reach = replace(stretch), stretch.reach
     loss: Any = getattr(calibration.loss, "loss", calibration.loss)  # Beneath factored heads.
     loss.fitted = True  # Any support came with the weights.
     return True

@@ -86,5 +86,5 @@ class Network(nn.Module):
         The policy stays, and the errors that were made at the old scale are forgotten.
         """
         present = float(self.unit)
-        if self.unit_fitted and (unit := scaling.value_unit(rewards, least, present, True)):
+        if unit := scaling.value_unit(rewards, least, present, may_shrink=True):
             self.unit.fill_(min(unit, present))

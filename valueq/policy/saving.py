@@ -17,6 +17,7 @@ from valueq.qfunctions.blend import Blend
 from valueq.qfunctions.cautious import Constrained, Pessimistic
 from valueq.qfunctions.linear import LinearQ
 from valueq.qfunctions.readout import Readout
+from valueq.qfunctions.stretched import Stretch, Stretched
 from valueq.qfunctions.table import Table, has_cells
 from valueq.spaces import Spaces
 
@@ -56,6 +57,12 @@ def restore(spaces: Spaces, description: dict[str, Any], weights: dict[str, Arra
                 raise ValueError(f"its Gram matrices have the shape {inverses.shape}")
             _require_finite(inverses, weight := float(description["weight"]))
             return Pessimistic(linear, inverses.astype(float, copy=False), weight)
+        case "stretched":
+            good, reach = map(float, description["stretch"])
+            _require_finite(good, reach)
+            if reach <= 0:
+                raise DamagedWeights("the scale of its values is zero")
+            return Stretched(restore(spaces, description["q"], weights), Stretch(good, reach))
         case "network":
             return _restore_network(spaces, description, weights)
         case "table" | "linear" as kind:
@@ -68,7 +75,7 @@ def is_built_in(q: Any) -> bool:
     """Returns whether `q` is of valueq's own classes throughout. A user's subclass is not."""
     if type(q) is Blend:
         return all(is_built_in(term) for _, term in q.terms)
-    if type(q) in (Constrained, Pessimistic):
+    if type(q) in (Constrained, Pessimistic, Stretched):
         return is_built_in(q.q)
     if type(q) in (Table, LinearQ):
         return type(q.features) in features.BUILT_IN.values()
@@ -172,5 +179,5 @@ def _unpack_known(spaces: Spaces, unpacker: Unpacker, data: list[Any]) -> Any:
         case ["blend", packed, *offset]:
             return Blend(unpacker.unpack(packed), *offset)
         case ["network", description, packed]:
-            return _restore_network(spaces, description, unpacker.unpack(packed))
+            return restore(spaces, description, unpacker.unpack(packed))
     raise ValueError(f"unknown part {data[:1]}")

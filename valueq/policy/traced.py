@@ -17,6 +17,7 @@ from valueq.qfunctions.blend import Blend
 from valueq.qfunctions.cautious import Constrained, Pessimistic
 from valueq.qfunctions.features import EVERY
 from valueq.qfunctions.linear import LinearQ
+from valueq.qfunctions.stretched import Stretched
 from valueq.qfunctions.table import Table
 from valueq.settings import signature_of
 
@@ -71,6 +72,9 @@ def traced(q: QFunction) -> Traced:
             return total.double() + XP.asarray(q.offset) if q.offset else total
 
         return Traced(blend, *terms)
+    if type(q) is Stretched:
+        inner = traced(q.q)
+        return Traced(lambda *parts: q.stretch(inner(*parts), torch)[0], inner)
     if type(q) is Constrained:
         return _constrained(traced(q.q), traced(q.rule), q.penalties)
     if type(q) is Pessimistic:

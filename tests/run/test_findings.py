@@ -49,6 +49,13 @@ class Leaning:
         ("env=faulty:Cue algo=q_learning steps=3000 env.history=3", []),
         (f"env=faulty:Walk {BRIEF} +env.kwargs.deaf=true", ["The policy is no better than random"]),
         (
+            f"env=faulty:Walk {BRIEF} +env.kwargs.deaf=true algo.gamma=0.5",
+            [
+                "The policy is no better",
+                "The discount may be too short: algo.gamma=0.5 looks about 2",
+            ],
+        ),
+        (
             f"env=faulty:Walk {BRIEF} +env.kwargs.stuck=true",
             ["An input is constant: observation[1]"],
         ),

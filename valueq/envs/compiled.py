@@ -39,7 +39,8 @@ class CompiledEnv(gym.Env):
         known = {*self.parameters(), "time_limit"}
         for name, value in parameters.items():
             if name not in known:
-                raise TypeError(f"there is no parameter {name}.{suggestion(name, known)}")
+                hint = suggestion(name, known) or f" There are: {', '.join(sorted(known))}."
+                raise TypeError(f"there is no parameter {name}.{hint}")
             setattr(self, name, np.array(value) if isinstance(value, list) else value)
 
     def parameters(self) -> dict[str, Any]:

@@ -29,6 +29,8 @@ TRIAL_SECONDS, FEWEST_STEPS, MOST_STEPS = 0.2, 4, 1000
 # A finding must come this many times in a row, or it may be the environment's own chance.
 CONFIRMATIONS = 5
 SAMPLED_STEPS, REHEARSED_STEPS = 10, 100
+# The search for a clock: a glance rules most environments out, and the rest play whole episodes.
+GLANCED_STEPS, CLOCKED_EPISODES, CLOCKED_STEPS, LATEST_DEADLINE = 4, 100, 200, 10_000
 _LIBRARIES = (sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
 
 
@@ -110,11 +112,23 @@ class Instances:
     def first_observations(self, spaces: Spaces) -> np.ndarray | None:
         """Returns the rows of a few random steps, or None if the environment fails on them."""
         with suppress(RunError), self.fresh() as env:  # Training will say when the fault came.
-            rows = b"".join(obs for obs, _, _ in _play(env, spaces, 0, SAMPLED_STEPS))
-            return np.frombuffer(rows, spaces.observations.dtype).reshape(
-                -1, spaces.observations.width
-            )
+            return _rows(_play(env, spaces, 0, SAMPLED_STEPS), spaces)
         return None
+
+    def shows_a_clock(self, spaces: Spaces) -> bool:
+        """Returns whether the observation counts the episode's steps, up or down to its end."""
+        episodes: list[np.ndarray] = []
+        with suppress(RunError), self.fresh() as env:
+            for seed in range(CLOCKED_EPISODES):
+                seen = _play(env, spaces, seed, LATEST_DEADLINE if seed > 1 else GLANCED_STEPS)
+                # An episode's last observation may be stale or blank.
+                episodes.append(spaces.observations.columns(_rows(seen[:-1], spaces)))
+                if not _have_a_clock(episodes) or (seed > 1 and not seen[-1][2]):
+                    return False
+                if seed > 2 and sum(map(len, episodes)) >= CLOCKED_STEPS:
+                    break
+            return sorted(map(len, episodes))[-2] >= GLANCED_STEPS
+        return False
 
     def rehearse(self, spaces: Spaces) -> None:
         """Plays a few steps in Python, where a mistake has a line and a plain message."""
@@ -219,6 +233,21 @@ def _play(
             if ended:
                 break
     return seen
+
+
+def _rows(seen: list[tuple[bytes, float, int]], spaces: Spaces) -> np.ndarray:
+    rows = np.frombuffer(b"".join(obs for obs, _, _ in seen), spaces.observations.dtype)
+    return rows.reshape(-1, spaces.observations.width)
+
+
+def _have_a_clock(episodes: list[np.ndarray]) -> bool:
+    """Returns whether a column only rises or only falls, and in the same way in each episode."""
+    longest = max(episodes, key=len)
+    changes = np.diff(longest.astype(float), axis=0)
+    is_clock = (changes > 0).all(axis=0) | (changes < 0).all(axis=0)
+    for rows in episodes:
+        is_clock &= (rows == longest[: len(rows)]).all(axis=0)
+    return bool(is_clock.any())
 
 
 def _for_a_while(fewest: int, most: int) -> Iterator[int]:

@@ -99,8 +99,9 @@ class EnvRecipe:
             for extra in ("box2d", "mujoco"):
                 if isinstance(error, gym.error.DependencyNotInstalled) and extra in str(error):
                     raise missing_extra(self.id, extra) from error
+            cause = str(error).partition(" was raised from the environment creator")[0]
             raise UsageError(
-                f"Could not make {self.id}: {type(error).__name__}: {error}"
+                f"Could not make {self.id}: {type(error).__name__}: {cause}"
             ) from error
 
     def make_native(self) -> gym.vector.VectorEnv:
@@ -177,18 +178,21 @@ def _find_spec(env_id: str) -> EnvSpec:
             kwargs={"path": env_id},
         )
     module, _, name = env_id.rpartition(":")
-    own = getattr(locate(f"env={env_id}", module), name, None) if module else None
+    home = locate(f"env={env_id}", module) if module else None
     _register_extra(name)
     if name in gym.registry:
         return gym.registry[name]
     versions = [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == name]
     if versions:
         return max(versions, key=lambda spec: spec.version or 0)
-    if callable(own):
+    if home and callable(own := getattr(home, name, None)):
         return EnvSpec("Own", own)
     stem = name.rpartition("-v")[0]
     newest_first = [known for known in gym.registry if known.rpartition("-v")[0] == stem][::-1]
     hint = suggestion(name, newest_first[:1] or gym.registry)
+    if home:
+        hint = suggestion(name, dir(home)) or hint
+        raise UsageError(f"There is no environment {name} in the module {module}.{hint}")
     raise UsageError(
         f"There is no environment {name}.{hint} "
         "For one of your own, name its class, or the module that registers it: "

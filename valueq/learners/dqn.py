@@ -65,6 +65,7 @@ class GradientQ(Learner):
     refits: Count = 1
     final_n_step: Size | None = None
     cut_returns: bool = False
+    deadline: bool = False
     centre_rewards: bool = False
     follow_scales: bool = False
     networks: list[Networks] = field(init=False)
@@ -103,6 +104,8 @@ class GradientQ(Learner):
 
     def learn(self, block: Transitions) -> None:
         """Stores the block, and makes a burst of updates for each `train_every` steps."""
+        if self.deadline:  # Nothing follows the time limit (Pardo et al. 2018).
+            block.discount[block.ended != 0] = 0
         self.buffer.ring.add(block)
         if self.cut_returns:
             self.cutter.cut(self.buffer.ring, block)

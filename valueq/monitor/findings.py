@@ -91,6 +91,12 @@ class Findings:
             "more steps, and check that the actions change "
             "the reward and that the observation holds what matters."
         )
+        if (length := max(ours.lengths)) > 2 * (horizon := future_steps(self.gamma)):
+            yield (
+                f"The discount may be too short: algo.gamma={self.gamma:g} looks about "
+                f"{horizon:,.0f} steps ahead, and an episode took {length:,}. If actions pay off "
+                f"later than that, try algo.gamma={1 - 1 / length:.4f}."
+            )
         (lowest, highest), terminations = self.ranges.rewards, self.ranges.terminations
         # In a task that never ends, reaching the limit is no fault.
         if TERMINATED not in ours.endings and (terminations or lowest == highest):

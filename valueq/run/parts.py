@@ -81,7 +81,6 @@ class Parts:
         self.eval: EvalSettings = assembly.build("eval", config.get("eval"), EvalSettings)
         self.checkpoint = assembly.build("checkpoint", config.get("checkpoint"), CheckpointSettings)
         self.recipe: EnvRecipe = assembly.build("env", config.get("env"), EnvRecipe)
-        self.gamma = assembly.from_algo("gamma", Share)
         has_horizon = "horizon" in config["algo"]
         horizon = assembly.from_algo("horizon", Size | None) if has_horizon else None
         self.data: Data | None = None
@@ -92,6 +91,9 @@ class Parts:
             self.config |= sized(self.config, self.spaces, None, self.data.training)
         else:
             self._open_environment(assembly, horizon, cleanup)
+        self.gamma = assembly.from_algo("gamma", Share)
+        if not self.data and self.instances.exclusive:
+            _ = self.known_problem  # Reading it later would displace the training instance.
         self.source: Source = assembly.part("source")
         cleanup.callback(self.source.close)
         self.learner: Learner = assembly.part("algo")
@@ -137,8 +139,6 @@ class Parts:
             log.info(f"The {name} is text, so the policy does without it.")
         self.instances.examine(self.spaces)
         self.config |= sized(self.config, self.spaces, self.instances)
-        if self.instances.exclusive:
-            _ = self.known_problem  # Reading it later would displace the training instance.
 
     def _evaluator(self, seed: int, cleanup: ExitStack) -> Evaluator | None:
         if not self.data:

@@ -1,5 +1,7 @@
-"""Numbers for the settings that are `auto` because they depend on the spaces or on `steps`."""
+"""Values for the settings that are `auto` because they depend on the environment or on `steps`."""
 
+import functools
+import logging
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -31,6 +33,8 @@ FULL_RUN, SHORTEST_WAIT, LONGEST_WAIT = 500_000, 2, 8
 # An image whose first frames stay this far within its bounds holds codes or counts, and not light.
 DIM = 8
 FEW_OUTPUTS, CONTROL_STEPS = 16, 4
+# Up to a deadline all rewards count alike, but at gamma 1 a mistaken value could grow for ever.
+GAMMA, GAMMA_TO_A_DEADLINE = 0.99, 0.999
 GENTLE = 0.25  # The share of the usual learning rate, for a run that starts from a policy.
 DECAY, DECAY_TIMES_ROWS, MOST_DECAY, SHORT_EPISODE = 0.06, 20_000, 20.0, 5
 # An action is ruled out if, at its chance, a log would hold it fewer times than this.
@@ -48,7 +52,10 @@ def sized(
     is_large = max(pixels, default=0) >= PIXELS_IN_A_LARGE_IMAGE
     sizes = LARGE_IMAGES if is_large else SMALL_IMAGES if pixels else VECTORS
     is_demanding = spaces.actions.factored and not pixels and config["steps"] >= LONG_RUN
+    has_deadline = functools.cache(lambda: _has_deadline(spaces, instances))
     rules: dict[tuple[str, str], Callable[[], Any]] = {
+        ("algo", "gamma"): lambda: GAMMA_TO_A_DEADLINE if has_deadline() else GAMMA,
+        ("algo", "deadline"): has_deadline,
         ("algo", "lr"): lambda: sizes.lr * (GENTLE if config.get("init") else 1),
         ("algo", "warmup"): lambda: config["steps"] // 10,
         ("algo", "batch_size"): lambda: sizes.batch_size,
@@ -65,6 +72,14 @@ def sized(
         if isinstance(config.get(name), dict) and config[name].get(key) == "auto":
             sections.setdefault(name, dict(config[name]))[key] = rule()
     return sections
+
+
+def _has_deadline(spaces: Spaces, instances: Instances | None) -> bool:
+    if found := bool(instances and instances.shows_a_clock(spaces)):
+        logging.getLogger("valueq").info(
+            "The observation counts the episode's steps, so the task is taken to have a deadline."
+        )
+    return found
 
 
 def _train_every(steps: int) -> int:

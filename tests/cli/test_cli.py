@@ -36,6 +36,8 @@ def config_of(cli, *overrides):
         ("train env=123", "no environment 123"),
         ("train env=", "no environment"),
         ("train env=nowhere:Thing-v0", "No module named 'nowhere'"),
+        ("train env=faulty:Wolk", "Wolk in the module faulty. Did you mean Walk?"),
+        ("train env=valueq/Acrobot-v1 +env.kwargs.zz=3", "no parameter zz. There are: "),
         ("train +env.kwargs.gravity=3", "gravity"),
         ("train env.kwargs.gravity=3", "+env.kwargs.gravity=3"),
         ("train algo.gama=0.9", "Did you mean algo.gamma?"),

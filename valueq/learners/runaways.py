@@ -66,8 +66,8 @@ class Runaways:
 
     def follow(self, newest: Transitions, least: float) -> Transitions | None:
         """Fits `reach` again. Returns the steps that have not run away, if there are enough."""
-        values = self._values(newest)
-        usual = newest[np.quantile(values, GOOD) - values <= self.reach]
+        poor, good = np.quantile(values := self._values(newest), [POOR, GOOD])
+        usual = newest[good - values <= max(self.reach, good - poor)]
         if len(usual) < FEWEST_SAMPLES:
             return None
         least = max(least, self._largest_fall(usual) / NEAR)

@@ -95,6 +95,13 @@ def test_a_network_learns_means_a_million_times_apart_and_a_rare_cost_in_full():
     np.testing.assert_allclose(net.values(obs)[:, 0], means, rtol=0.15)
 
 
+def test_the_states_that_a_slow_queue_often_visits_stay_usual():
+    lengths = np.arange(1000) / 100
+    played, runaways = steps(-100 * lengths, -lengths), watcher()
+    runaways.reach = 20.0
+    assert len(runaways.follow(played, 0.0)) == 800
+
+
 def test_the_newest_steps_are_found_across_the_rings_end():
     ring = Ring(SPACES, 10)
     ring.add(steps(range(13), range(13)))
@@ -122,16 +129,11 @@ gym.register("Heap-v0", Heap, max_episode_steps=300)
 HEAP = "env=Heap-v0 steps=20000 algo.gamma=0.9 algo.batch_size=32 net.hidden=[32,32]"
 
 
-@pytest.mark.parametrize("follows", [True, False])
-def test_scales_return_to_the_usual_while_the_buffer_still_holds_runaways(trained, follows):
-    learner = trained(f"{HEAP} algo.follow_scales={follows}").learner
-    assert learner.buffer.ring.filled().reward.min() < -50_000
-    assert (learner.online.network.unit < 1000) == follows
-
-
-def test_a_saved_policy_and_a_run_that_starts_from_it_have_the_far_states_values():
+@pytest.mark.slow(every=2)
+@pytest.mark.parametrize("algo", ["auto", "qrdqn"])
+def test_a_saved_policy_and_a_run_that_starts_from_it_have_the_far_states_values(algo):
     def values(words):
-        run = valueq.train(overrides=f"{HEAP} eval.every=0 eval.episodes=1 {words}".split())
+        run = valueq.train(algo, overrides=f"{HEAP} eval.every=0 eval.episodes=1 {words}".split())
         return [valueq.load(run.dir).q_values(np.float32([size])).max() for size in (40, 100)]
 
     # The best that a large heap can do is to shrink by one in each step.
@@ -140,3 +142,11 @@ def test_a_saved_policy_and_a_run_that_starts_from_it_have_the_far_states_values
     learned = values("hydra.run.dir=first")
     np.testing.assert_allclose(learned, exact, rtol=0.3)
     np.testing.assert_allclose(values("init=first steps=1010 algo.lr=1e-9"), learned, rtol=0.03)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("follows", [True, False])
+def test_scales_return_to_the_usual_while_the_buffer_still_holds_runaways(trained, follows):
+    learner = trained(f"{HEAP} algo.follow_scales={follows}").learner
+    assert learner.buffer.ring.filled().reward.min() < -50_000
+    assert (learner.online.network.unit < 1000) == follows

@@ -82,6 +82,14 @@ def test_a_users_features_and_q_function_export():
     np.testing.assert_allclose(values, [[(1 + 0 + 0 + 1) / 4, -9]], atol=1e-6)
 
 
+def test_a_stretched_policy_exports_its_values():
+    q = Stretched(
+        LinearQ(features.Identity(BOX), np.array([[1.0, 3], [0, 0], [0, 0]])), Stretch(0, 1)
+    )
+    (values,) = exported(BOX, q).run(["q_values"], {"obs": np.float32([[-1, 0]])})
+    np.testing.assert_allclose(values, [[-1, -(np.e**2)]], rtol=1e-5)
+
+
 @pytest.mark.parametrize("name", ["projection", "dictionary"])
 def test_exporting_what_is_written_for_numpy_alone_says_how_to_change_it(name):
     with pytest.raises(valueq.UsageError, match="xp=np"):

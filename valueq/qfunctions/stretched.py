@@ -32,7 +32,7 @@ class Stretch:
 
     def __call__(self, outputs: Any, xp: Any = np) -> tuple[Any, Any]:
         """Returns the values, and their slopes."""
-        beyond = ((self.good - outputs) / self.reach - 1).clip(0, STEEPEST)
+        beyond = ((self.good - outputs) / self.reach - 1).clip(0.0, STEEPEST)
         slopes = xp.exp(beyond)
         return outputs - self.reach * (slopes - 1 - beyond), slopes
 

@@ -2,7 +2,7 @@
 # A block applies if its heading is one of the run's choices, and a key if the run sets it.
 net=standard:
   algo.lr: tag(log, interval(2e-4, 1e-2))
-  algo.gamma: choice(0.98, 0.99, 0.995)
+  algo.gamma: choice(0.98, 0.99, 0.995, 0.999)
   algo.batch_size: choice(32, 64, 128, 256)
   net.hidden: choice([64,64], [256], [128,128])
   net.layer_norm: choice(true, false)

@@ -4,8 +4,8 @@ defaults:
   - ddqn
 
 algo:
-  gamma: auto # 0.99, or 0.999 if the observation counts the episode's steps
-  deadline: auto # true if it does
+  gamma: auto # 0.99, or 0.999 with a deadline
+  deadline: auto # true if the observation counts the episode's steps
   n_step: 5
   final_n_step: auto # 1, or 2 with many actions, or 4 with continuous ones
   cut_returns: true

@@ -6,6 +6,7 @@ import pytest
 from gymnasium import spaces
 
 import valueq
+from valueq.config.composing import Composer
 
 DAYS = 6
 COLUMNS = {
@@ -63,13 +64,23 @@ def test_only_a_count_of_the_episodes_steps_is_a_clock(build, words, has_deadlin
     assert (algo["gamma"], algo["deadline"]) == (0.999 if has_deadline else 0.99, has_deadline)
 
 
-def test_settings_that_are_given_stand(build):
-    algo = build(f"{SEASON} algo.gamma=0.9 algo.deadline=false").config["algo"]
-    assert (algo["gamma"], algo["deadline"]) == (0.9, False)
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ("algo.gamma=0.9", (0.9, True)),
+        ("algo.deadline=false", (0.99, False)),
+        ("algo.deadline=true +env.kwargs.column=constant", (0.999, True)),
+        ("steps=2000 +env.kwargs.days=201", (0.99, False)),
+    ],
+)
+def test_given_settings_stand_and_bound_the_search(build, words, wanted):
+    algo = build(f"{SEASON} {words}").config["algo"]
+    assert (algo["gamma"], algo["deadline"]) == wanted
 
 
 def test_q_is_what_is_left_to_earn_before_a_truncation():
     words = f"{SEASON} steps=5000 algo.batch_size=32 target.period=16 eval.every=0 eval.episodes=1"
-    policy = valueq.load(valueq.train(overrides=words.split()).dir)
+    policy = valueq.load(run := valueq.train(overrides=words.split()).dir)
+    assert Composer().job([f"init={run}"]).config["algo"]["deadline"] is True
     values = [policy.q_values(np.float32([0.5, day])).max() for day in range(DAYS)]
     np.testing.assert_allclose(values, range(DAYS, 0, -1), atol=0.1)

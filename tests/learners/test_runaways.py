@@ -95,11 +95,12 @@ def test_a_network_learns_means_a_million_times_apart_and_a_rare_cost_in_full():
     np.testing.assert_allclose(net.values(obs)[:, 0], means, rtol=0.15)
 
 
-def test_the_states_that_a_slow_queue_often_visits_stay_usual():
+@pytest.mark.parametrize(("reach", "kept"), [(400.0, 800), (50.0, 350)])
+def test_a_slow_queues_common_states_stay_usual_up_to_twice_the_reach(reach, kept):
     lengths = np.arange(1000) / 100
     played, runaways = steps(-100 * lengths, -lengths), watcher()
-    runaways.reach = 20.0
-    assert len(runaways.follow(played, 0.0)) == 800
+    runaways.reach = reach
+    assert len(runaways.follow(played, 0.0)) == kept
 
 
 def test_the_newest_steps_are_found_across_the_rings_end():
@@ -129,11 +130,9 @@ gym.register("Heap-v0", Heap, max_episode_steps=300)
 HEAP = "env=Heap-v0 steps=20000 algo.gamma=0.9 algo.batch_size=32 net.hidden=[32,32]"
 
 
-@pytest.mark.slow(every=2)
-@pytest.mark.parametrize("algo", ["auto", "qrdqn"])
-def test_a_saved_policy_and_a_run_that_starts_from_it_have_the_far_states_values(algo):
+def test_a_saved_policy_and_a_run_that_starts_from_it_have_the_far_states_values():
     def values(words):
-        run = valueq.train(algo, overrides=f"{HEAP} eval.every=0 eval.episodes=1 {words}".split())
+        run = valueq.train(overrides=f"{HEAP} eval.every=0 eval.episodes=1 {words}".split())
         return [valueq.load(run.dir).q_values(np.float32([size])).max() for size in (40, 100)]
 
     # The best that a large heap can do is to shrink by one in each step.

@@ -30,7 +30,7 @@ TRIAL_SECONDS, FEWEST_STEPS, MOST_STEPS = 0.2, 4, 1000
 CONFIRMATIONS = 5
 SAMPLED_STEPS, REHEARSED_STEPS = 10, 100
 # The search for a clock: a glance rules most environments out, and the rest play whole episodes.
-GLANCED_STEPS, CLOCKED_EPISODES, CLOCKED_STEPS, LATEST_DEADLINE = 4, 100, 200, 10_000
+GLANCED_STEPS, CLOCKED_EPISODES, CLOCKED_STEPS = 4, 100, 200
 _LIBRARIES = (sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
 
 
@@ -115,14 +115,15 @@ class Instances:
             return _rows(_play(env, spaces, 0, SAMPLED_STEPS), spaces)
         return None
 
-    def shows_a_clock(self, spaces: Spaces) -> bool:
-        """Returns whether the observation counts the episode's steps, up or down to its end."""
+    def shows_a_clock(self, spaces: Spaces, longest: int) -> bool:
+        """Returns whether the observation counts the steps, up or down to an episode's end, which
+        must come within `longest` steps."""
         episodes: list[np.ndarray] = []
         with suppress(RunError), self.fresh() as env:
             for seed in range(CLOCKED_EPISODES):
-                seen = _play(env, spaces, seed, LATEST_DEADLINE if seed > 1 else GLANCED_STEPS)
+                seen = _play(env, spaces, seed, longest if seed > 1 else GLANCED_STEPS)
                 # An episode's last observation may be stale or blank.
-                episodes.append(spaces.observations.columns(_rows(seen[:-1], spaces)))
+                episodes.append(spaces.observations.columns(_rows(seen[:-1], spaces)).astype(float))
                 if not _have_a_clock(episodes) or (seed > 1 and not seen[-1][2]):
                     return False
                 if seed > 2 and sum(map(len, episodes)) >= CLOCKED_STEPS:
@@ -243,7 +244,7 @@ def _rows(seen: list[tuple[bytes, float, int]], spaces: Spaces) -> np.ndarray:
 def _have_a_clock(episodes: list[np.ndarray]) -> bool:
     """Returns whether a column only rises or only falls, and in the same way in each episode."""
     longest = max(episodes, key=len)
-    changes = np.diff(longest.astype(float), axis=0)
+    changes = np.diff(longest, axis=0)
     is_clock = (changes > 0).all(axis=0) | (changes < 0).all(axis=0)
     for rows in episodes:
         is_clock &= (rows == longest[: len(rows)]).all(axis=0)

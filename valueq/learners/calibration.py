@@ -18,6 +18,7 @@ from valueq.transitions import Transitions
 # Scales that follow the data are fitted at least this many times in a run.
 FITS_PER_RUN = 20
 # After this share of a run, there is too little time left to learn values that were scaled down.
+# So none are found to run away, and if some have, the scales stay as they are.
 LATE = 0.75
 # A few rows show whether any have run away, but scales fitted to so few miss the usual extremes.
 WATCHED_ROWS, FITTED_ROWS = 1000, 25_000
@@ -67,12 +68,18 @@ class Calibration:
     def fit(self, experience: Transitions, ring: Ring | None = None) -> None:
         """Takes the `ring` that the experience is from, unless all of it is new."""
         bonus, step = self.bonus.size() if self.bonus else 0.0, self.clock.step
-        usual = self._usual(experience, ring, bonus) if self.follows and self.has_begun else None
-        centred, least_reward = self.centre.fit(usual or experience), max(bonus, self.runaways.size)
-        if usual and step < LATE * self.clock.steps:
-            self._scale_down(centred, least_reward)
-        for net in self.nets:
-            net.calibrate(centred, least_reward, self.follows)
+        watches = self.follows and self.has_begun and step < LATE * self.clock.steps
+        usual = self._usual(experience, ring, bonus) if watches else None
+        if usual or not self.runaways.reach:
+            centred, least = self.centre.fit(usual or experience), max(bonus, self.runaways.size)
+            networks = self._networks() if usual else []
+            for network in networks:
+                network.scale_down(centred.reward, least)
+            for net in self.nets:
+                net.calibrate(centred, least, self.follows)
+            # The mean of stretched quantiles would hide a bad tail.
+            if networks and self.loss.readout.atoms == 1:
+                self.runaways.fit_stretch(centred, float(networks[0].unit))
         trained = self.nets if self.has_begun else []
         self.loss.calibrate(self.reward_sizes, bonus, trained, experience.obs)
         if self.model:
@@ -95,10 +102,7 @@ class Calibration:
             runaways.watch(experience, newest(WATCHED_ROWS), least)
         return runaways.follow(newest(FITTED_ROWS), least) if runaways.reach else None
 
-    def _scale_down(self, usual: Transitions, least_reward: float) -> None:
-        """Lets the values shrink to the usual rewards' size, if the networks have a unit."""
-        networks: list[Any] = [getattr(net.noiseless(), "network", None) for net in self.nets]
-        if all(network and network.unit_fitted for network in networks):
-            for network in networks:
-                network.scale_down(usual.reward, least_reward)
-            self.runaways.fit_stretch(usual, float(networks[0].unit))
+    def _networks(self) -> list[Any]:
+        """Returns each net's torch module, if all have one whose values have a unit."""
+        networks = [getattr(net.noiseless(), "network", None) for net in self.nets]
+        return networks if all(each and each.unit_fitted for each in networks) else []

@@ -15,12 +15,13 @@ from valueq.compiled import Array
 from valueq.learners.centring import Centre
 from valueq.nets.scaling import FEWEST_SAMPLES, OUTGROWN_UNIT, RARE, reward_size, value_unit
 from valueq.qfunctions import QFunction, Trainable, in_batches
-from valueq.qfunctions.stretched import GOOD, Stretch, Stretched
+from valueq.qfunctions.stretched import Stretch, Stretched
 from valueq.spaces import Actions
 from valueq.transitions import Transitions
 
 SAMPLED_ROWS, ROUNDS = 4000, 4
-POOR = 0.2  # A quantile of Q. A value that is merely poor is no runaway.
+# Quantiles of Q. Distances count down from a good value, and a merely poor one is no runaway.
+POOR, GOOD = 0.2, 0.75
 # In reward sizes. It is twice the largest usual reward, so no single cost makes a state a runaway.
 NEAR = 2 * RARE
 
@@ -67,7 +68,8 @@ class Runaways:
     def follow(self, newest: Transitions, least: float) -> Transitions | None:
         """Fits `reach` again. Returns the steps that have not run away, if there are enough."""
         poor, good = np.quantile(values := self._values(newest), [POOR, GOOD])
-        usual = newest[good - values <= max(self.reach, good - poor)]
+        # Up to twice the reach, so that the bad episodes of a relapse do not become the usual ones.
+        usual = newest[good - values <= np.clip(good - poor, self.reach, 2 * self.reach)]
         if len(usual) < FEWEST_SAMPLES:
             return None
         least = max(least, self._largest_fall(usual) / NEAR)

@@ -95,7 +95,7 @@ class Findings:
             yield (
                 f"The discount may be too short: algo.gamma={self.gamma:g} looks about "
                 f"{horizon:,.0f} steps ahead, and an episode took {length:,}. If actions pay off "
-                f"later than that, try algo.gamma={1 - 1 / length:.4f}."
+                f"later than that, try algo.gamma={1 - 1 / min(length, 10_000):.4f}."
             )
         (lowest, highest), terminations = self.ranges.rewards, self.ranges.terminations
         # In a task that never ends, reaching the limit is no fault.

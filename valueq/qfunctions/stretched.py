@@ -12,9 +12,6 @@ import numpy as np
 from valueq.compiled import Array
 from valueq.qfunctions import Saved
 
-# The quantile of a batch's values that counts as a good one, and the share of the way to it that
-# `Stretch.good` moves in each update.
-GOOD, FOLLOWING = 0.75, 0.05
 STEEPEST = 20.0  # The logarithm of the largest slope.
 # The largest errors that count in full, in reaches: beyond the reach, and within it.
 LARGEST_FAR_ERROR, LARGEST_NEAR_ERROR = 3.0, 100.0
@@ -51,19 +48,15 @@ class Stretched:
         return self.stretch(self.q.outputs(obs))[0]
 
     def forward(self, obs: Array) -> Array:
-        self._outputs = self.q.forward(obs)
-        values, self._slopes = self.stretch(self._outputs)
+        values, self._slopes = self.stretch(self.q.forward(obs))
         return values
 
     def backward(self, gradient: Array) -> None:
         """Divides by the slope, as Newton's method would, so that a far value's error counts
         relative to its size. The slope does not depend on the target, so Q is still its mean."""
-        stretch, slopes = self.stretch, self._slopes
-        largest = np.where(slopes > 1, LARGEST_FAR_ERROR, LARGEST_NEAR_ERROR)
-        limit = (largest * stretch.reach / len(gradient)).astype(gradient.dtype)
-        self.q.backward((gradient / slopes).clip(-limit, limit))
-        if len(taken := np.sort(self._outputs[gradient != 0])):
-            stretch.good += FOLLOWING * (float(taken[int(GOOD * len(taken))]) - stretch.good)
+        largest = np.where(self._slopes > 1, LARGEST_FAR_ERROR, LARGEST_NEAR_ERROR)
+        limit = (largest * self.stretch.reach / len(gradient)).astype(gradient.dtype)
+        self.q.backward((gradient / self._slopes).clip(-limit, limit))
 
     def apply_gradient(self, lr: float, max_norm: float | None = None) -> None:
         self.q.apply_gradient(lr, max_norm)

@@ -35,6 +35,7 @@ DIM = 8
 FEW_OUTPUTS, CONTROL_STEPS = 16, 4
 # Up to a deadline all rewards count alike, but at gamma 1 a mistaken value could grow for ever.
 GAMMA, GAMMA_TO_A_DEADLINE = 0.99, 0.999
+FEWEST_EPISODES, LATEST_DEADLINE = 10, 10_000
 GENTLE = 0.25  # The share of the usual learning rate, for a run that starts from a policy.
 DECAY, DECAY_TIMES_ROWS, MOST_DECAY, SHORT_EPISODE = 0.06, 20_000, 20.0, 5
 # An action is ruled out if, at its chance, a log would hold it fewer times than this.
@@ -52,7 +53,7 @@ def sized(
     is_large = max(pixels, default=0) >= PIXELS_IN_A_LARGE_IMAGE
     sizes = LARGE_IMAGES if is_large else SMALL_IMAGES if pixels else VECTORS
     is_demanding = spaces.actions.factored and not pixels and config["steps"] >= LONG_RUN
-    has_deadline = functools.cache(lambda: _has_deadline(spaces, instances))
+    has_deadline = functools.cache(lambda: _has_deadline(config, spaces, instances))
     rules: dict[tuple[str, str], Callable[[], Any]] = {
         ("algo", "gamma"): lambda: GAMMA_TO_A_DEADLINE if has_deadline() else GAMMA,
         ("algo", "deadline"): has_deadline,
@@ -74,10 +75,14 @@ def sized(
     return sections
 
 
-def _has_deadline(spaces: Spaces, instances: Instances | None) -> bool:
-    if found := bool(instances and instances.shows_a_clock(spaces)):
+def _has_deadline(config: Config, spaces: Spaces, instances: Instances | None) -> bool:
+    if (given := config["algo"].get("deadline")) != "auto":
+        return given is True
+    longest = min(config["steps"] // FEWEST_EPISODES, LATEST_DEADLINE)
+    if found := bool(instances and instances.shows_a_clock(spaces, longest)):
         logging.getLogger("valueq").info(
-            "The observation counts the episode's steps, so the task is taken to have a deadline."
+            "The observation seems to count the episode's steps, so the task is taken to have a "
+            "deadline. If it has none, set algo.deadline=false."
         )
     return found
 

@@ -39,6 +39,7 @@ ABLATIONS = {
     "no centring": "algo.centre_rewards=false",
     "scales only grow": "algo.follow_scales=false",
     "uncut returns": "algo.cut_returns=false",
+    "no deadline": "algo.deadline=false",
     "always 5 steps": "algo.final_n_step=5",
     "always 1 step": "algo.n_step=1",
 }
@@ -48,7 +49,7 @@ OVERRIDES |= {name: f"algo=auto {change}" for name, change in ABLATIONS.items()}
 
 def applies(agent: str, row: Row) -> bool:
     if agent in PEERS:
-        kinds = ("flat", "runaway", "box") if agent == "SB3 PPO" else ("flat", "runaway")
+        kinds = ("flat", "runaway", "deadline", *["box"] * (agent == "SB3 PPO"))
         return row.kind in kinds and "env.history" not in row.overrides
     return row.kind == "flat" or agent not in METHODS
 

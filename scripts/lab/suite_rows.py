@@ -61,6 +61,11 @@ def clicks(env: gym.Env, preferences: Preferences) -> float:
     return env.unwrapped.share_of_optimum(lambda visitors: preferences(visitors).argmax(axis=1))
 
 
+def bookings(env: gym.Env, preferences: Preferences) -> float:
+    revenue = env.unwrapped.revenue
+    return 100 * (revenue(lambda states: preferences(states).argmax(axis=1)) / revenue() - 1)
+
+
 def gain_over_reorder_rule(env: gym.Env, preferences: Preferences) -> float:
     """Returns the lower end of the 95% interval for the gain in an episode, on paired episodes."""
 
@@ -101,6 +106,7 @@ ROWS = {
     "Pendulum": Row("env=Pendulum-v1", -165, episodes=300, kind="box"),
     "LunarLanderContinuous": Row("env=LunarLanderContinuous-v3", 250, kind="box"),
     "Warehouse": Row("env=warehouse:Warehouse-v0", 0, gain_over_reorder_rule, kind="factored"),
+    "Bookings": Row("env=tasks:Bookings", -3, bookings, kind="deadline", held_out=True),
     "Rooms, rnd": Row("env=valueq/Rooms-v0 bonus=rnd", 0.9, episodes=1, kind="sparse"),
     "BipedalWalker": long_row("env=BipedalWalker-v3 steps=1000000", 250, "box"),
     "HalfCheetah": long_row("env=HalfCheetah-v5 steps=1000000", 5800, "box"),

@@ -134,6 +134,44 @@ class Reactor(Regulator):
         return np.round(states @ [-1.03, -0.15] / 0.3).clip(-3, 3) + 3
 
 
+class Bookings(gym.Env):
+    """Take or refuse each day's offer for one of 20 rooms. Better offers come nearer the deadline.
+
+    The observation is the rooms left, the days left and the offer.
+    """
+
+    ROOMS, DAYS, OFFERS = 20, 200, np.array([60, 100, 180, 300])
+    EARLY, LATE = np.array([0.7, 0.26, 0.03, 0.01]), np.array([0.5, 0.25, 0.15, 0.1])
+    observation_space, action_space = Box(0, np.float32([ROOMS, DAYS, 300])), Discrete(2)
+
+    def chances(self, days_left: int) -> np.ndarray:
+        return self.LATE + (self.EARLY - self.LATE) * days_left / self.DAYS
+
+    def seen(self) -> np.ndarray:
+        self.offer = self.np_random.choice(self.OFFERS, p=self.chances(self.days))
+        return np.float32([self.rooms, self.days, self.offer])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.rooms, self.days = self.ROOMS, self.DAYS
+        return self.seen(), {}
+
+    def step(self, takes):
+        self.rooms, self.days, paid = self.rooms - takes, self.days - 1, takes * self.offer
+        return self.seen(), float(paid), self.rooms == 0, self.days == 0, {}
+
+    def revenue(self, rule: Rule | None = None) -> float:
+        """Returns the exact mean revenue of the rule or, without one, of the best."""
+        values = np.zeros(self.ROOMS + 1)
+        rooms, offers = np.meshgrid(np.arange(1, self.ROOMS + 1), self.OFFERS, indexing="ij")
+        for days in range(1, self.DAYS + 1):
+            gains = offers + values[rooms - 1] - values[rooms]
+            states = np.float32([rooms, np.full_like(rooms, days), offers]).reshape(3, -1).T
+            takes = rule(states).reshape(rooms.shape) if rule else gains > 0
+            values[1:] += (takes * gains) @ self.chances(days)
+        return values[-1]
+
+
 class Disturbed(gym.Wrapper):
     """Changes what the agent sees and is paid, but not which policy is best.
 
